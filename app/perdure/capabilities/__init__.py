@@ -1,0 +1,1 @@
+"""What agents can use: tools, plugins, skills and MCP servers."""

@@ -1,0 +1,90 @@
+"""A tool as the engine sees it, wherever it came from."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+from perdure.spec.definition import ToolSchema
+from perdure.text import Json, digest
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolContext:
+    """Who a call is for. A tool gets it by declaring a parameter of this type, which the model never sees."""
+
+    tenant: str
+    app_id: str | None
+    user_id: str | None
+    session_id: str
+    run_id: str
+    idempotency_key: str
+    """Unique to this call, and the same on each attempt of it."""
+    agent: str = ""
+    metadata: Json = field(default_factory=dict)
+
+
+class InvalidArguments(Exception):
+    """Arguments don't fit a tool. The message tells the model what to correct."""
+
+
+class ToolError(Exception):
+    """Raise it to give the model an error in exactly these words."""
+
+
+class OutcomeUnknown(Exception):
+    """Raise it when a call may or may not have taken effect, such as after a connection broke mid-request."""
+
+
+@dataclass(frozen=True)
+class Retry:
+    """Try a call again, with growing pauses, when it raises one of `on`.
+
+    A `write` must name `on`: the errors that prove that nothing happened.
+    """
+
+    attempts: int = 3
+    backoff: float = 1.0
+    max_backoff: float = 300.0
+    on: tuple[type[BaseException], ...] = (Exception,)
+
+
+@dataclass(frozen=True)
+class Happened:
+    """A `reconcile` function's answer: the call took effect, with this result."""
+
+    result: Any
+
+
+@dataclass(frozen=True)
+class DidNotHappen:
+    """A `reconcile` function's answer: the outside system has no trace of the call."""
+
+
+Reconciled = Happened | DidNotHappen | None
+"""None means that the function can't tell."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tool:
+    schema: ToolSchema
+    validate: Callable[[Json], Json]
+    """Returns plain JSON, coerced and with defaults applied, or raises `InvalidArguments`. Its result is what a
+    gate and an approver see, and validating that again changes nothing."""
+    invoke: Callable[[Json, ToolContext], Awaitable[Any]]
+    """Runs validated arguments without blocking the event loop. Cancelling it abandons a thread, never waits."""
+    timeout: float | None = None
+    retry: Retry | None = None
+    reconcile: Callable[[Json, ToolContext], Awaitable[Reconciled]] | None = None
+    on_unknown: Literal["ask", "tell_model"] = "ask"
+    summarize: Callable[[Json], str] | None = None
+    tags: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.schema.name
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes when an approval given for the old tool should not carry over."""
+        return digest([self.schema.parameters, self.schema.version])

@@ -1,0 +1,36 @@
+"""The agents that one process can run: each definition with the code behind it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from perdure.capabilities.base import Tool, ToolContext
+from perdure.models.registry import Models
+from perdure.spec.definition import Definition
+from perdure.text import Json
+
+Predicate = Callable[[Json, ToolContext], bool]
+
+
+@dataclass(frozen=True)
+class AgentCode:
+    """The parts of an agent that are Python objects, and so can't be pinned."""
+
+    predicates: Mapping[str, Predicate] = field(default_factory=dict)
+    """By the `when` of the gate that each belongs to."""
+
+
+@dataclass(frozen=True)
+class LoadedAgent:
+    definition: Definition
+    tools: Mapping[str, Tool]
+    code: AgentCode = field(default_factory=AgentCode)
+    public: bool = True
+    """False for one that only other agents may start, such as a plugin's skill."""
+
+
+@dataclass(frozen=True)
+class Catalog:
+    agents: Mapping[str, LoadedAgent]
+    models: Models
+    tools: Mapping[str, Tool] = field(default_factory=dict)
+    """Every loaded tool by capability id, so that a pinned run finds one that its agent has since given up."""

@@ -1,0 +1,1 @@
+"""Models: litellm for every provider, and plain functions."""

@@ -1,0 +1,50 @@
+"""What the engine asks of a model, in OpenAI chat shapes."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from perdure.text import Json
+
+ModelFunction = Callable[[list[Json], list[Json]], Awaitable[Json]]
+OnText = Callable[[str], None]
+
+
+@dataclass(frozen=True, slots=True)
+class ModelRequest:
+    messages: list[Json]
+    tools: list[Json]
+    params: Json = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class ModelReply:
+    message: Json
+    """Plain, well-formed JSON with the provider's own fields, ready to be sent back.
+
+    `role` is "assistant" and `content` is a string or None. `tool_calls` is absent or a non-empty list of
+    `{"id": str, "type": "function", "function": {"name": str, "arguments": str}}`; ids may be empty or repeated.
+    """
+    finish_reason: str = "stop"
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float | None = None
+    """None when the model's price is not known."""
+
+
+class ModelError(Exception):
+    """A model call failed. The message holds no secret."""
+
+    def __init__(
+        self, message: str, *, retryable: bool = False, retry_after: float | None = None, too_long: bool = False
+    ) -> None:
+        super().__init__(message)
+        self.retryable = retryable
+        self.retry_after = retry_after
+        self.too_long = too_long
+
+
+class Model(Protocol):
+    async def complete(self, request: ModelRequest, on_text: OnText | None = None) -> ModelReply:
+        """Make one attempt, streamed if `on_text` is given. Fails only with `ModelError`; the engine retries."""
+        ...

@@ -1,0 +1,33 @@
+"""Settings from the environment."""
+
+from typing import Any
+
+from pydantic import Field, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from perdure.errors import ConfigError
+from perdure.spec.base import Duration
+
+_PREFIX = "PERDURE_"
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix=_PREFIX, env_ignore_empty=True, frozen=True)
+
+    database_url: str = Field(default="sqlite:///.perdure/perdure.db", repr=False)
+    pool_size: int = Field(default=10, ge=2)
+    pgbouncer: bool = False
+    lease_seconds: Duration = 10
+    drain_seconds: Duration = 25
+    poll_seconds: Duration = 0.5
+    incompatible_seconds: Duration = 300
+    secret_key: SecretStr | None = None
+
+
+def load_settings(**overrides: Any) -> Settings:
+    """Read the environment. An override that is None leaves the environment's value in force."""
+    try:
+        return Settings(**{name: value for name, value in overrides.items() if value is not None})
+    except ValidationError as error:
+        problems = (f"{_PREFIX}{str(e['loc'][0]).upper()}: {e['msg']}" for e in error.errors())
+        raise ConfigError("; ".join(problems)) from None

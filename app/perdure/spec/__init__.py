@@ -1,0 +1,1 @@
+"""Typed definitions of agents and of the config file."""

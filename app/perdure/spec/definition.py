@@ -1,0 +1,43 @@
+"""What a run pins: an agent's spec with its tools and skills resolved. It holds no code and no secret."""
+
+from functools import cached_property
+from typing import Literal
+
+from perdure.spec.agent import AgentSpec
+from perdure.spec.base import Spec
+from perdure.text import Json, digest
+
+Effect = Literal["read", "idempotent", "write"]
+
+
+class ToolSchema(Spec):
+    name: str
+    description: str
+    parameters: Json
+    effect: Effect = "write"
+    version: str = "1"
+    capability_id: str = ""
+
+
+class Definition(Spec):
+    name: str
+    spec: AgentSpec
+    """Its `approvals` and `policy.prohibited` are keyed by the names that the model calls tools by."""
+    prompt: str
+    """The system prompt, with the agent's skills in it."""
+    tools: tuple[ToolSchema, ...] = ()
+
+    @cached_property
+    def stored(self) -> Json:
+        """Defaults are left out, so that an older worker can read whatever uses no newer feature."""
+        return self.model_dump(mode="json", exclude_defaults=True)
+
+    @cached_property
+    def version(self) -> str:
+        return digest(self.stored)
+
+    @cached_property
+    def offered(self) -> list[Json]:
+        """The tools in the OpenAI chat shape."""
+        fields = {"name", "description", "parameters"}
+        return [{"type": "function", "function": tool.model_dump(include=fields)} for tool in self.tools]

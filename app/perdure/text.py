@@ -1,0 +1,39 @@
+"""JSON and text that are safe to store and to send, whatever a model or a tool produced."""
+
+import hashlib
+import json
+import re
+from typing import Any, TypeVar
+
+Json = dict[str, Any]
+T = TypeVar("T")
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False).encode
+
+
+def well_formed(text: str) -> str:
+    """Replace lone surrogates, which no database or provider accepts."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def printable(text: str) -> str:
+    """Show control characters as escapes, so that the text can't steer a terminal or break a text column."""
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), well_formed(text))
+
+
+def dumps(value: Any) -> str:
+    """Compact JSON. A NUL becomes an escape, so the result fits any text column."""
+    return well_formed(_encode(value))
+
+
+def as_stored(value: T) -> T:
+    """The value as it will read back from the database, so that a first pass and a replay see the same."""
+    stored: T = json.loads(dumps(value))
+    return stored
+
+
+def digest(value: Any) -> str:
+    """A content hash that ignores the order of keys."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()[:32]
