@@ -15,6 +15,11 @@ class ModelRequest:
     messages: list[Json]
     tools: list[Json]
     params: Json = field(default_factory=dict)
+    output_schema: Json | None = None
+    """Enforced by the provider where it can be. The caller still asks for it in the prompt, and validates."""
+    api_key: str | None = field(default=None, repr=False)
+    """A tenant's own key, used in place of the operator's."""
+    output_format: str = "text"
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +35,8 @@ class ModelReply:
     output_tokens: int = 0
     cost_usd: float | None = None
     """None when the model's price is not known."""
+    media: list[tuple[str, bytes]] = field(default_factory=list)
+    """What the model drew, as (MIME type, content). It is not in `message`."""
 
 
 class ModelError(Exception):

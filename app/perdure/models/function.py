@@ -1,0 +1,78 @@
+"""A plain function as a model."""
+
+import asyncio
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from perdure.models.base import ModelError, ModelReply, ModelRequest, OnText
+from perdure.models.messages import MalformedReply, assistant_message, detached, lend
+from perdure.text import Json, well_formed
+
+_MAX_AMOUNT = 10**12
+
+
+class FunctionModel:
+    def __init__(self, name: str, function: Callable[[list[Json], list[Json]], Any]) -> None:
+        self._name = name
+        self._function = function
+        self._is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+
+    async def complete(self, request: ModelRequest, on_text: OnText | None = None) -> ModelReply:
+        messages, tools = lend(request.messages), detached(request.tools)
+        try:
+            if self._is_async:
+                answer = self._function(messages, tools)
+            else:
+                answer = await asyncio.to_thread(self._function, messages, tools)
+            if inspect.isawaitable(answer):
+                answer = await answer
+        except ModelError:
+            raise
+        except (Exception, SystemExit) as error:
+            raise ModelError(well_formed(f"model {self._name} raised {type(error).__name__}: {error}")) from error
+        try:
+            reply = _reply(answer)
+        except MalformedReply as error:
+            raise ModelError(f"model {self._name} gave a malformed reply: {error}") from None
+        if on_text and reply.message["content"]:
+            on_text(reply.message["content"])
+        return reply
+
+
+def _reply(answer: Any) -> ModelReply:
+    if hasattr(answer, "model_dump"):  # what the openai client and litellm return
+        answer = answer.model_dump(mode="json")
+    if not isinstance(answer, dict):
+        raise MalformedReply(
+            f'expected a dict like {{"role": "assistant", "content": ...}}, got {type(answer).__name__}'
+        )
+    if "choices" in answer:
+        choices = answer["choices"]
+        if not (isinstance(choices, list) and choices and isinstance(choices[0], dict)):
+            raise MalformedReply("choices must be a list with one choice")
+        message, finish_reason = assistant_message(choices[0].get("message")), choices[0].get("finish_reason")
+    elif answer.keys() & {"role", "content", "tool_calls"}:
+        message = assistant_message({k: v for k, v in answer.items() if k not in ("usage", "finish_reason")})
+        finish_reason = answer.get("finish_reason")
+    else:
+        raise MalformedReply(f"it has neither content nor tool_calls, only {list(answer)}")
+    usage = answer.get("usage") or {}
+    if not isinstance(usage, dict):
+        raise MalformedReply(f"usage must be a dict, not {type(usage).__name__}")
+    return ModelReply(
+        message,
+        str(finish_reason or ("tool_calls" if "tool_calls" in message else "stop")),
+        int(_amount(usage, "prompt_tokens", "input_tokens") or 0),
+        int(_amount(usage, "completion_tokens", "output_tokens") or 0),
+        _amount(usage, "cost_usd"),
+    )
+
+
+def _amount(usage: Json, *keys: str) -> float | None:
+    for key in keys:
+        if (value := usage.get(key)) is not None:
+            if not isinstance(value, int | float) or not 0 <= value < _MAX_AMOUNT:
+                raise MalformedReply(f"usage.{key} must be a number, zero or more, not {value!r}")
+            return value
+    return None
