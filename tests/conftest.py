@@ -1,0 +1,134 @@
+"""Fixtures for every test. Perdure is imported inside them, so a test loads only the layers that it uses."""
+
+import asyncio
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support.deployment import Deployment
+from tests.support.environment import private_variables
+from tests.support.ledger import FOLDER_VARIABLE, Ledger
+from tests.support.postgres import Cluster, MissingService, any_server
+
+BACKENDS = ["sqlite", "postgres"]
+_SQLITE_FILE = "perdure.db"
+
+
+@pytest.fixture(autouse=True)
+def no_real_providers(monkeypatch):
+    """No test reaches a real model or database through the developer's environment."""
+    for name in private_variables():
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    """Shared by all tests, and perhaps by other runs: a test that stops Postgres takes `cluster`."""
+    try:
+        with any_server() as server:
+            yield server
+            return
+    except MissingService as error:
+        problem = str(error)
+    pytest.fail(problem, pytrace=False)
+
+
+@pytest.fixture
+def cluster():
+    """A Postgres of this test's own, to crash, restart and dump."""
+    with Cluster() as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="session")
+def postgres_template(postgres_server):
+    with postgres_server.database() as url:
+        _migrate(url)
+        yield url
+
+
+@pytest.fixture(scope="session")
+def sqlite_template(tmp_path_factory):
+    """A folder, since the checkpointer has a file of its own beside the database."""
+    folder = tmp_path_factory.mktemp("sqlite-template")
+    _migrate(f"sqlite:///{folder / _SQLITE_FILE}")
+    return folder
+
+
+@pytest.fixture
+def postgres_url(postgres_server, postgres_template):
+    with postgres_server.database(postgres_template) as url:
+        yield url
+
+
+@pytest.fixture
+def sqlite_url(sqlite_template, tmp_path_factory):
+    folder = shutil.copytree(sqlite_template, tmp_path_factory.mktemp("sqlite"), dirs_exist_ok=True)
+    return f"sqlite:///{folder / _SQLITE_FILE}"
+
+
+@pytest.fixture
+def empty_postgres_url(postgres_server):
+    with postgres_server.database() as url:
+        yield url
+
+
+@pytest.fixture
+def empty_sqlite_url(tmp_path_factory):
+    return f"sqlite:///{tmp_path_factory.mktemp('sqlite') / _SQLITE_FILE}"
+
+
+@pytest.fixture(params=BACKENDS)
+def empty_database_url(request):
+    """A database of each kind, with no tables."""
+    return request.getfixturevalue(f"empty_{request.param}_url")
+
+
+@pytest.fixture(params=BACKENDS)
+def database_url(request):
+    """A migrated database of each kind. For one: `@pytest.mark.parametrize("database_url", [kind], indirect=True)`."""
+    return request.getfixturevalue(f"{request.param}_url")
+
+
+@pytest.fixture
+async def database(database_url):
+    from perdure.db.database import Database
+    from perdure.settings import load_settings
+
+    async with Database.open(load_settings(database_url=database_url)) as database:
+        yield database
+
+
+@pytest.fixture
+def ledger(tmp_path_factory, monkeypatch):
+    """The ledger of the shop's tools when they run in this process. A deployment has its own."""
+    ledger = Ledger(tmp_path_factory.mktemp("ledger"))
+    monkeypatch.setenv(FOLDER_VARIABLE, str(ledger.folder))
+    yield ledger
+    ledger.release_all()
+
+
+@pytest.fixture
+def deployment(database_url, tmp_path_factory):
+    with Deployment(tmp_path_factory.mktemp("deployment"), database_url) as deployment:
+        yield deployment
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """Show the processes' logs beside a failure."""
+    report = yield
+    if report.failed:
+        for value in (getattr(item, "funcargs", None) or {}).values():
+            if isinstance(value, Deployment):
+                report.sections.append(("Logs of the deployment", value.logs()))
+    return report
+
+
+def _migrate(url):
+    from perdure.db.schema import migrate
+
+    # In a thread, because `asyncio.run` would replace the event loop of the test that asked first.
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(asyncio.run, migrate(url)).result()
