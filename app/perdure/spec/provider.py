@@ -38,6 +38,8 @@ class ProviderSpec(Spec):
     base_url: _BaseUrl = Field(default=None, repr=False)
     fallback_base_url: _BaseUrl = Field(default=None, repr=False)
     """Tried when `base_url` can't be reached or doesn't know the key, such as a vendor's other region."""
+    api: str | None = None
+    """The litellm provider whose API is spoken, such as `anthropic` or `azure`. With `base_url`, OpenAI's by default."""
     vertex_credentials_file: Annotated[str | None, BeforeValidator(_unless_blank)] = None
     max_concurrency: int | None = Field(default=None, ge=1)
     """Calls at once from one process."""

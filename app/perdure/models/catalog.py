@@ -1,0 +1,57 @@
+"""What litellm knows of providers and models, read from its data files, since importing it takes seconds."""
+
+import json
+import re
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+from perdure.text import Json
+
+_KEPT = re.compile(
+    r"alias_of|litellm_provider|mode|max_input_tokens|supports_(response_schema|prompt_caching)|tiered_pricing"
+    r"|(input|output)_cost_per_(token|image|pixel|image_token)"
+)
+# Chat routes that litellm's table of endpoints leaves out.
+_UNLISTED = {"aiohttp_openai", "databricks_agent", "nano-gpt", "sagemaker_nova", "vertex_ai_beta"}
+
+
+def _read(name: str) -> Json:
+    package = find_spec("litellm")
+    assert package and package.origin
+    content: Json = json.loads(Path(package.origin).with_name(name).read_bytes())
+    return content
+
+
+@cache
+def providers() -> frozenset[str]:
+    return frozenset(_read("provider_endpoints_support_backup.json")["providers"]) | _UNLISTED
+
+
+@cache
+def _models() -> dict[str, Json]:
+    listed = _read("model_prices_and_context_window_backup.json")
+    kept = {key for key in set().union(*listed.values()) if _KEPT.fullmatch(key)}
+    return {name: {key: facts[key] for key in kept & facts.keys()} for name, facts in listed.items()}
+
+
+def _entry(name: str) -> tuple[str, Json]:
+    name = _models().get(name, {}).get("alias_of", name)
+    return name, _models().get(name, {})
+
+
+def provider_of(model: str) -> str | None:
+    """Who serves a model named with no provider, such as `gpt-4o`."""
+    listed: str | None = _entry(model)[1].get("litellm_provider")
+    # The list divides some providers up, as in `vertex_ai-language-models` and `bedrock_converse`.
+    return listed and re.sub(r"^(vertex_ai|bedrock)(-.*|_converse)$", r"\1", listed)
+
+
+def find(provider: str | None, model: str) -> tuple[str, Json]:
+    """The name under which a provider's model is listed, and its facts, which are empty if it isn't."""
+    if provider is None:
+        return model, {}
+    name, facts = _entry(f"{provider}/{model}")
+    if not facts and provider_of(model) == provider:
+        return _entry(model)
+    return name, facts
