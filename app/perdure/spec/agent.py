@@ -1,43 +1,122 @@
 """One agent as its author declared it. YAML, `Agent(...)` and the builder all make this."""
 
-from typing import Literal
+import re
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import (
+    BeforeValidator,
+    Field,
+    ModelWrapValidatorHandler,
+    PrivateAttr,
+    field_validator,
+    model_validator,
+)
 
-from perdure.spec.base import Duration, Spec
+from perdure.spec.base import Duration, Names, Section, listed
 from perdure.spec.gate import Gate
-from perdure.text import Json
+from perdure.text import Json, as_stored
 
 Modality = Literal["text", "image", "audio", "video"]
 
+_SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_SECRET = re.compile(
+    r"(api|access|private|subscription)[_-]?key|secret|password|credential|authorization|cookie"
+    r"|^(key|token)$|(ad|api|session|access|auth|bearer|identity|refresh|security|hf)[_-]?token$",
+    re.IGNORECASE,
+)
+_URL_WITH_PASSWORD = re.compile(r"\w+://[^/@\s]+@")
+_PASSED_THROUGH = ("extra_headers", "default_headers", "headers", "extra_body", "extra_query")
 
-class Policy(Spec):
-    prohibited: tuple[str, ...] = ()
+
+def _switch(value: object) -> object:
+    """A variable expands to text."""
+    return _SWITCHES.get(value.strip().lower(), value) if isinstance(value, str) else value
 
 
-class Handoff(Spec):
+def _gate(value: object) -> object:
+    if _switch(value) is True:
+        return Gate()
+    if not isinstance(value, Mapping | Gate):
+        raise ValueError("should be true, false or a policy such as {roles: [finance]}")
+    return value
+
+
+def _not_a_switch(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return value
+
+
+def _secrets(params: Mapping[str, Any]) -> Iterator[str]:
+    for key, value in params.items():
+        if _SECRET.search(key) or (isinstance(value, str) and _URL_WITH_PASSWORD.match(value)):
+            yield key
+        elif key in _PASSED_THROUGH and isinstance(value, dict):
+            yield from (f"{key}.{inner}" for inner in _secrets(value))
+
+
+class Policy(Section):
+    prohibited: Names = ()
+
+
+class Handoff(Section):
     """A named value that agents pass on to each other."""
 
-    key: str
+    key: str = Field(min_length=1)
     description: str
 
 
-class AgentSpec(Spec):
+class AgentSpec(Section):
     model: str | None = None
     system_prompt: str = ""
     description: str = ""
-    tools: tuple[str, ...] = ()
-    skills: tuple[str, ...] = ()
-    mcps: tuple[str, ...] = ()
-    agents: tuple[str, ...] = ()
-    builtins: tuple[str, ...] = ()
-    max_iterations: int = Field(default=50, ge=1)
+    tools: Names = ()
+    skills: Names = ()
+    mcps: Names = ()
+    agents: Names = ()
+    builtins: Names = ()
+    max_iterations: Annotated[int, BeforeValidator(_not_a_switch)] = Field(default=50, ge=1)
     tool_timeout: Duration = 60
     parallel_agents: bool = True
     model_params: Json = Field(default_factory=dict)
-    accepted_inputs: tuple[Modality, ...] = ("text",)
+    accepted_inputs: Annotated[tuple[Modality, ...], BeforeValidator(listed)] = ("text",)
     output_format: Modality = "text"
     inputs: tuple[Handoff, ...] = ()
     outputs: tuple[Handoff, ...] = ()
-    approvals: dict[str, Gate] = Field(default_factory=dict)
+    approvals: dict[str, Annotated[Gate, BeforeValidator(_gate)]] = Field(default_factory=dict)
     policy: Policy = Policy()
+
+    _ungated: tuple[str, ...] = PrivateAttr(default=())
+
+    @property
+    def ungated(self) -> tuple[str, ...]:
+        """What `approvals` set to false. It lifts a default gate when the catalog is built, and is not stored."""
+        return self._ungated
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _drop_lifted_gates(cls, data: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
+        approvals = data.get("approvals") if isinstance(data, dict) else None
+        if isinstance(approvals, list | tuple | set) and all(isinstance(name, str) for name in approvals):
+            approvals = dict.fromkeys(approvals, True)
+        if not isinstance(approvals, Mapping):
+            return handler(data)
+        gates = {name: gate for name, gate in approvals.items() if _switch(gate) is not False}
+        spec = handler({**data, "approvals": gates})
+        spec._ungated = tuple(name for name in approvals if name not in gates)
+        return spec
+
+    @field_validator("model_params")
+    @classmethod
+    def _storable(cls, params: Json) -> Json:
+        try:
+            params = as_stored(params)
+        except (ValueError, TypeError):
+            raise ValueError("should be plain JSON, with finite numbers") from None
+        if secrets := ", ".join(_secrets(params)):
+            raise ValueError(
+                f"{secrets} looks like a secret, and model_params is stored with every run; "
+                "give it under `providers` or in the environment"
+            )
+        return params

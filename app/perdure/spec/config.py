@@ -1,0 +1,157 @@
+"""The config file, typed."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_validator
+
+from perdure.spec.agent import AgentSpec
+from perdure.spec.base import Names, Section, listed
+from perdure.spec.problems import Problem
+from perdure.spec.provider import ProviderSpec
+
+NOT_IN_EFFECT = {
+    "memory": "long-term memory is not available in this version; a session still keeps its whole conversation",
+    "memory.ltm_path": "Perdure keeps everything in its database; PERDURE_DATABASE_URL says where",
+    "improvement": "skill improvement is not available in this version",
+    "studio": "Studio is not available in this version",
+    "logs": "log files are not written in this version; a run's events are kept in the database",
+}
+"""Keys that load, with a warning, but change nothing. None is a safeguard: an unsupported safeguard is an error."""
+
+
+def _version(value: object) -> object:
+    return "1" if str(value).strip() in ("1", "1.0") else value
+
+
+def _path_alone(value: object) -> object:
+    return {"path": value} if isinstance(value, str | Path) else value
+
+
+def _agent_name(name: str) -> str:
+    if not 0 < len(name) <= 128 or name != name.strip() or not name.isprintable():
+        raise ValueError("an agent's name is 1 to 128 printable characters, with no space at either end")
+    return name
+
+
+def _path(value: object) -> object:
+    if isinstance(value, Path):
+        return str(value)
+    return value.strip().replace("\\", "/") if isinstance(value, str) else value
+
+
+ConfigPath = Annotated[str, Field(min_length=1), BeforeValidator(_path)]
+"""Relative to the config file; see `Config.locate`."""
+
+
+class PluginSource(Section):
+    path: ConfigPath | None = None
+    """A Python file or a plugin folder."""
+    module: str | None = None
+    entry_point: str | None = None
+    """A name in the group `perdure.plugins`."""
+    id: str | None = None
+    """Replaces the id that the plugin would have."""
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if sum(bool(source) for source in (self.path, self.module, self.entry_point)) != 1:
+            raise ValueError("give exactly one of path, module and entry_point")
+        return self
+
+
+class SkillSource(Section):
+    path: ConfigPath
+    """A skill's folder, or a folder of skills."""
+
+
+class ServeSpec(Section):
+    host: str | None = None
+    port: int = Field(default=8000, ge=0, le=65535)
+    openai_compatible: bool = True
+
+
+class StudioSpec(Section):
+    stateful: bool = True
+    max_turns: int = Field(default=20, ge=1)
+    custom_ui: ConfigPath | None = None
+
+
+class ImprovementSpec(Section):
+    enabled: bool = False
+    model: str | None = None
+    skills: Names = ()
+
+
+class LogsSpec(Section):
+    rotation: Literal["daily", "none"] = "daily"
+    keep_days: int = Field(default=30, ge=0)
+
+
+class MemorySpec(Section):
+    backend: str = "local"
+    user_id: str | None = None
+    auto_remember: bool = True
+    inject_limit: int = Field(default=5, ge=0)
+    compression: Annotated[
+        Literal["auto", "aggressive", "off"],
+        BeforeValidator(lambda value: "off" if value is False else value),  # YAML reads a bare `off` as false
+    ] = "auto"
+    ltm_path: str | None = None
+    task_summaries: bool = False
+
+
+class Config(Section):
+    version: Annotated[Literal["1"], BeforeValidator(_version)] = "1"
+    providers: dict[str, Annotated[ProviderSpec, BeforeValidator(lambda value: {} if value is None else value)]] = (
+        Field(default_factory=dict)
+    )
+    plugins: Annotated[tuple[Annotated[PluginSource, BeforeValidator(_path_alone)], ...], BeforeValidator(listed)] = ()
+    skills: Annotated[tuple[Annotated[SkillSource, BeforeValidator(_path_alone)], ...], BeforeValidator(listed)] = ()
+    agents: dict[Annotated[str, AfterValidator(_agent_name)], AgentSpec] = Field(min_length=1)
+    serve: ServeSpec = ServeSpec()
+    studio: StudioSpec = StudioSpec()
+    improvement: ImprovementSpec = ImprovementSpec()
+    logs: LogsSpec = LogsSpec()
+    memory: MemorySpec = MemorySpec()
+
+    _file: Path | None = PrivateAttr(default=None)
+    _base_dir: Path = PrivateAttr(default_factory=Path.cwd)
+    _warnings: tuple[Problem, ...] = PrivateAttr(default=())
+
+    def read_from(self, file: Path, warnings: list[Problem]) -> Self:
+        """A copy that knows its file."""
+        copy = self.model_copy()
+        copy._file, copy._base_dir, copy._warnings = file, file.absolute().parent, tuple(warnings)
+        return copy
+
+    @property
+    def file(self) -> Path | None:
+        return self._file
+
+    @property
+    def base_dir(self) -> Path:
+        """The file's folder, or the working folder for a config made in code."""
+        return self._base_dir
+
+    @property
+    def default_agent(self) -> str:
+        return next(iter(self.agents))
+
+    @property
+    def warnings(self) -> list[Problem]:
+        idle = [
+            Problem("warning", key, f"has no effect: {why}") for key, why in NOT_IN_EFFECT.items() if self._has(key)
+        ]
+        return [*self._warnings, *idle]
+
+    def locate(self, path: str) -> Path:
+        return self.base_dir / (Path(path).expanduser() if path.startswith("~/") else path)
+
+    def _has(self, key: str) -> bool:
+        section: Any = self
+        for part in key.split("."):
+            if part not in section.model_fields_set:
+                return False
+            section = getattr(section, part)
+        return True
