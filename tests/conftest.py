@@ -7,12 +7,31 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.deployment import Deployment
-from tests.support.environment import private_variables
+from tests.support.environment import REPOSITORY, private_variables
 from tests.support.ledger import FOLDER_VARIABLE, Ledger
-from tests.support.postgres import Cluster, MissingService, any_server
+from tests.support.postgres import Cluster, any_server
+from tests.support.programs import MissingProgram, MissingService
 
 BACKENDS = ["sqlite", "postgres"]
 _SQLITE_FILE = "perdure.db"
+
+
+def pytest_addoption(parser):
+    group = parser.getgroup("perdure")
+    group.addoption(
+        "--skip-missing-programs",
+        action="store_true",
+        help="skip, rather than fail, the tests that need a program which is not installed, such as pgbouncer",
+    )
+    group.addoption("--live", action="store_true", help="also run tests/live, which calls a real model")
+    group.addoption("--live-model", help="a litellm model for tests/live (default: serve a small local one)")
+    group.addoption("--live-model-url", help="the base URL of that model's provider")
+
+
+def pytest_ignore_collect(collection_path, config):
+    if collection_path.resolve() == REPOSITORY / "tests" / "live" and not config.getoption("--live"):
+        return True
+    return None
 
 
 @pytest.fixture(autouse=True)
@@ -116,9 +135,12 @@ def deployment(database_url, tmp_path_factory):
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(item):
-    """Show the processes' logs beside a failure."""
+def pytest_runtest_makereport(item, call):
+    """Name the program that a skipped test lacks, and show the processes' logs beside a failure."""
     report = yield
+    if call.excinfo and call.excinfo.errisinstance(MissingProgram) and item.config.getoption("--skip-missing-programs"):
+        report.outcome = "skipped"
+        report.longrepr = (str(item.path), item.location[1] + 1, str(call.excinfo.value))
     if report.failed:
         for value in (getattr(item, "funcargs", None) or {}).values():
             if isinstance(value, Deployment):

@@ -16,6 +16,7 @@ from psycopg import sql
 from sqlalchemy import make_url
 
 from tests.support.processes import Process, free_port
+from tests.support.programs import MissingProgram, MissingService, require_program
 from tests.support.waiting import until
 
 URL_VARIABLE = "PERDURE_TEST_POSTGRES_URL"
@@ -29,10 +30,6 @@ _INSTALL_FOLDERS = (
     "usr/local/opt/postgresql*/bin",
     "Applications/Postgres.app/Contents/Versions/*/bin",
 )
-
-
-class MissingService(RuntimeError):
-    """Something that the tests need is not installed or not running."""
 
 
 class Server:
@@ -152,9 +149,7 @@ class PgBouncer:
         self.url = _text(self._target.set(host="127.0.0.1", port=self.port, query={}))
 
     def __enter__(self):
-        program = shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
-        if program is None:
-            raise MissingService("pgbouncer is not installed (apt install pgbouncer, or brew install pgbouncer)")
+        program = require_program("pgbouncer")
         with contextlib.ExitStack() as cleanup:
             folder = cleanup.enter_context(_service_folder("pgbouncer"))
             config = folder / "pgbouncer.ini"
@@ -231,7 +226,7 @@ def find_binaries():
     for folder in folders:
         if (folder / "postgres").exists() and (folder / "initdb").exists():
             return folder
-    raise MissingService("Postgres's server programs are not installed (apt install postgresql, or put initdb on PATH)")
+    raise MissingProgram("Postgres's server programs are not installed (apt install postgresql, or put initdb on PATH)")
 
 
 @contextlib.contextmanager

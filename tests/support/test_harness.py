@@ -9,8 +9,9 @@ import pytest
 
 from tests.support import scripts
 from tests.support.environment import clean_environment
-from tests.support.postgres import URL_VARIABLE, MissingService, PgBouncer, any_server, query
+from tests.support.postgres import URL_VARIABLE, PgBouncer, any_server, query
 from tests.support.processes import Process, free_port
+from tests.support.programs import MissingService
 
 
 def test_a_crashed_cluster_recovers_its_commits_and_can_be_dumped(cluster):

@@ -1,0 +1,71 @@
+# Needs Python 3.11 or later and make. Everything else is installed into .venv on first use.
+
+VENV := .venv
+BIN := $(VENV)/bin
+UV := $(BIN)/uv
+RUNTIME := $(VENV)/.installed-runtime
+DEVELOPMENT := $(VENV)/.installed-development
+
+INSTALL := $(UV) pip install --quiet --python $(BIN)/python --compile-bytecode
+COMPILE := $(UV) pip compile pyproject.toml --quiet --python $(BIN)/python --universal --python-version 3.11 \
+	--custom-compile-command "make lock"
+
+JOBS ?= logical
+
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+# Trust the system's certificates, so that installs work behind a proxy that has its own.
+export UV_SYSTEM_CERTS ?= true
+
+.DEFAULT_GOAL := help
+.NOTPARALLEL:
+.PHONY: help install demo test test-live lint format chaos bench lock
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' Makefile
+
+install: $(DEVELOPMENT) ## Install Perdure and the development tools into .venv (PYTHON=... chooses the interpreter)
+
+demo: $(RUNTIME) ## Park a refund, kill the server, approve through a new one (MODEL=... for a real model)
+	@$(BIN)/python examples/demo/demo.py $(if $(MODEL),--model "$$MODEL") $(ARGS)
+
+# Postgres is always required. Without PgBouncer and the like, CI fails; elsewhere their tests are listed as skipped.
+test: $(DEVELOPMENT) ## Run the tests on SQLite and Postgres (ARGS=... goes to pytest; JOBS=0 for one process)
+	$(BIN)/pytest --numprocesses=$(JOBS) --maxprocesses=8 --dist=worksteal -rfEs \
+		$(if $(CI),,--skip-missing-programs) $(ARGS)
+
+test-live: $(DEVELOPMENT) ## Have a real model do a refund (MODEL=... MODEL_URL=...; by default a small local one)
+	$(if $(MODEL)$(MODEL_URL),,scripts/local_model/serve --fetch)
+	$(BIN)/pytest tests/live --live --live-model="$$MODEL" --live-model-url="$$MODEL_URL" $(ARGS)
+
+lint: $(DEVELOPMENT) ## Check style, types and the layers' imports
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(DEVELOPMENT) ## Sort imports and format the code
+	$(BIN)/ruff check --select I --fix .
+	$(BIN)/ruff format .
+
+chaos: $(DEVELOPMENT) ## Crash workers and the database under load, and check the promises (ARGS=...)
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+bench: $(DEVELOPMENT) ## Run the benchmarks (ARGS=...)
+	$(BIN)/python -m benchmarks $(ARGS)
+
+lock: | $(UV) ## Bring the pinned versions in line with pyproject.toml (ARGS=--upgrade for the newest)
+	$(COMPILE) --output-file requirements.txt $(ARGS)
+	$(COMPILE) --output-file requirements-dev.txt --extra dev --constraints requirements.txt $(ARGS)
+
+$(UV):
+	@scripts/bootstrap $(VENV) "$(PYTHON)"
+
+$(RUNTIME): pyproject.toml requirements.txt | $(UV)
+	@echo "Installing Perdure into $(VENV)"
+	@$(INSTALL) --constraints requirements.txt --editable .
+	@touch $@
+
+$(DEVELOPMENT): pyproject.toml requirements.txt requirements-dev.txt | $(UV)
+	@echo "Installing Perdure and its development tools into $(VENV)"
+	@$(INSTALL) --constraints requirements-dev.txt --editable '.[dev]'
+	@touch $@ $(RUNTIME)
