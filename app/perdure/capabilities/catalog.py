@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from perdure.capabilities.base import Tool, ToolContext
+from perdure.capabilities.listing import PluginListing
 from perdure.models.registry import Models
 from perdure.spec.definition import Definition
 from perdure.text import Json
@@ -34,3 +35,5 @@ class Catalog:
     models: Models
     tools: Mapping[str, Tool] = field(default_factory=dict)
     """Every loaded tool by capability id, so that a pinned run finds one that its agent has since given up."""
+    plugins: tuple[PluginListing, ...] = ()
+    """Every loaded plugin with its capabilities, as data."""

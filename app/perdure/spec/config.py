@@ -7,8 +7,10 @@ from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_
 
 from perdure.spec.agent import AgentSpec
 from perdure.spec.base import Names, Section, listed
+from perdure.spec.mcp import McpSpec
 from perdure.spec.problems import Problem
 from perdure.spec.provider import ProviderSpec
+from perdure.spec.sandbox import MountSpec, SandboxSpec
 
 NOT_IN_EFFECT = {
     "memory": "long-term memory is not available in this version; a session still keeps its whole conversation",
@@ -108,6 +110,9 @@ class Config(Section):
     )
     plugins: Annotated[tuple[Annotated[PluginSource, BeforeValidator(_path_alone)], ...], BeforeValidator(listed)] = ()
     skills: Annotated[tuple[Annotated[SkillSource, BeforeValidator(_path_alone)], ...], BeforeValidator(listed)] = ()
+    mcps: tuple[McpSpec, ...] = ()
+    sandbox: SandboxSpec = SandboxSpec()
+    mounts: Annotated[tuple[MountSpec, ...], BeforeValidator(listed)] = ()
     agents: dict[Annotated[str, AfterValidator(_agent_name)], AgentSpec] = Field(min_length=1)
     serve: ServeSpec = ServeSpec()
     studio: StudioSpec = StudioSpec()

@@ -1,0 +1,134 @@
+"""From a config to the catalog of agents that a process can run."""
+
+import logging
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from perdure.capabilities import mcp
+from perdure.capabilities.catalog import Catalog, Predicate
+from perdure.capabilities.decorators import as_plugin
+from perdure.capabilities.index import Entry, Index, entries_of, listing_of
+from perdure.capabilities.listing import PluginListing
+from perdure.capabilities.plugin import PluginDescriptor
+from perdure.capabilities.roster import Member, Roster
+from perdure.capabilities.sources import Sources
+from perdure.errors import ConfigError
+from perdure.models.base import ModelFunction
+from perdure.models.registry import Models
+from perdure.spec.config import Config
+from perdure.spec.problems import InvalidConfig, Problem, has_errors
+
+logger = logging.getLogger(__name__)
+_PYTHON = "python/"
+_Placed = list[tuple[str, PluginDescriptor]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Objects:
+    """What a program gives in code, beside its config."""
+
+    plugins: Sequence[object] = ()
+    """Descriptors, or `@plugin`, `@agent_skill` and `@agent_subagent` classes or their instances."""
+    functions: Mapping[str, ModelFunction] = field(default_factory=dict)
+    """By the name in an agent's `model`."""
+    predicates: Mapping[str, Predicate] = field(default_factory=dict)
+    """By the `when` of a gate."""
+
+
+@dataclass(frozen=True)
+class Assembly:
+    catalog: Catalog | None
+    """None if there is an error."""
+    plugins: tuple[PluginListing, ...]
+    problems: list[Problem]
+
+
+@asynccontextmanager
+async def open_catalog(config: Config, objects: Objects | None = None) -> AsyncIterator[Catalog]:
+    """Raises `InvalidConfig` on any error. MCP connections last until the block ends."""
+    async with assemble(config, objects) as assembly:
+        if assembly.catalog is None:
+            raise InvalidConfig(assembly.problems, config.file)
+        for problem in assembly.problems:
+            logger.warning("%s", problem)
+        yield assembly.catalog
+
+
+@asynccontextmanager
+async def assemble(config: Config, objects: Objects | None = None) -> AsyncIterator[Assembly]:
+    """Load all that can be loaded, and collect every problem."""
+    objects, problems = objects or Objects(), config.warnings
+    async with AsyncExitStack() as stack:
+        sources = Sources(config, problems)
+        placed = [*(("plugins", as_plugin(plugin)) for plugin in objects.plugins), *sources.plugins]
+        placed += await _servers(config, stack, problems)
+        plugins = _distinct(placed, problems)
+        index = Index((entry for plugin in plugins for entry in entries_of(plugin)), (p.id for p in plugins))
+        roster = Roster(config, index, problems)
+        models = _models(config, list(roster.members.values()), sources, objects, problems)
+        stack.push_async_callback(models.close)
+        agents = {name: roster.loaded(member, objects.predicates) for name, member in roster.members.items()}
+        entries: list[Entry] = [*index.by_id.values(), *(e for m in roster.members.values() for e in m.tools.values())]
+        tools = {entry.id: entry.tool for entry in entries if entry.tool}
+        listings = tuple(listing_of(plugin) for plugin in plugins)
+        catalog = Catalog(agents=agents, models=models, tools=tools, plugins=listings)
+        yield Assembly(None if has_errors(problems) else catalog, listings, list(dict.fromkeys(problems)))
+
+
+async def _servers(config: Config, stack: AsyncExitStack, problems: list[Problem]) -> _Placed:
+    placed = []
+    for position, server in enumerate(config.mcps):
+        where = f"mcps[{position}]"
+        try:
+            tools = await stack.enter_async_context(mcp.connect(server, config.base_dir))
+            placed.append((where, replace(PluginDescriptor.of_tools(server.name, tools), description="An MCP server.")))
+        except ConfigError as error:
+            problems.append(Problem("error", where, error.message))
+    return placed
+
+
+def _distinct(placed: _Placed, problems: list[Problem]) -> list[PluginDescriptor]:
+    kept: dict[str, tuple[str, PluginDescriptor]] = {}
+    for where, plugin in placed:
+        if plugin.id in kept:
+            message = f"the plugin id {plugin.id!r} is already taken by {kept[plugin.id][0]}; give one of them another"
+            problems.append(Problem("error", where, message))
+        else:
+            kept[plugin.id] = where, plugin
+    return [plugin for _, plugin in kept.values()]
+
+
+def _models(
+    config: Config, members: list[Member], sources: Sources, objects: Objects, problems: list[Problem]
+) -> Models:
+    functions: dict[str, Any] = dict(objects.functions)
+    remote = []
+    for member in members:
+        delegated, where = member.origin and member.origin.capability.delegated, f"{member.where}.model"
+        model = member.spec.model
+        if delegated and delegated.model_function:
+            member.spec = member.spec.model_copy(update={"model": _PYTHON + member.name})
+            functions[_PYTHON + member.name] = delegated.model_function
+        elif not model:
+            if not delegated:  # which uses its parent's
+                problems.append(Problem("error", where, "is required, as in openai/gpt-4o"))
+        elif model.startswith(_PYTHON) and model not in functions:
+            try:
+                functions[model] = _model_object(sources, model.removeprefix(_PYTHON))
+            except ConfigError as error:
+                problems.append(Problem("error", where, error.message))
+        else:
+            remote.append((where, model, member.spec.model_params))
+    models = Models(config.providers, functions, config.base_dir)
+    for where, model, params in remote:
+        problems += [Problem(level, where, message) for level, message in models.problems(model, params)]
+    return models
+
+
+def _model_object(sources: Sources, reference: str) -> object:
+    found = sources.find(reference)
+    if isinstance(found, type) or not (callable(found) or hasattr(found, "complete") or hasattr(found, "bind_tools")):
+        raise ConfigError(f"{reference!r} is not a model; write `async def model(messages, tools)`")
+    return found
