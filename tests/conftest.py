@@ -142,9 +142,9 @@ def pytest_runtest_makereport(item, call):
         report.outcome = "skipped"
         report.longrepr = (str(item.path), item.location[1] + 1, str(call.excinfo.value))
     if report.failed:
-        for value in (getattr(item, "funcargs", None) or {}).values():
-            if isinstance(value, Deployment):
-                report.sections.append(("Logs of the deployment", value.logs()))
+        fixtures = (getattr(item, "funcargs", None) or {}).values()
+        deployments = {value for value in fixtures if isinstance(value, Deployment) and value.processes}
+        report.sections += [("Logs of the deployment", deployment.logs()) for deployment in deployments]
     return report
 
 
