@@ -16,7 +16,6 @@ class Settings(BaseSettings):
 
     database_url: str = Field(default="sqlite:///.perdure/perdure.db", repr=False)
     pool_size: int = Field(default=10, ge=2)
-    pgbouncer: bool = False
     lease_seconds: Duration = 10
     drain_seconds: Duration = 25
     poll_seconds: Duration = 0.5

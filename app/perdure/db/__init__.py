@@ -1,0 +1,1 @@
+"""Tables, transactions and notifications, on Postgres and on SQLite."""

@@ -1,0 +1,195 @@
+"""One process's connections to the database."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
+from datetime import datetime
+from functools import partial
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+from sqlalchemy import CursorResult, Float, bindparam, func, literal, select
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from perdure.db import engines
+from perdure.db.clock import Clock
+from perdure.db.dialects import database_time
+from perdure.db.location import Location, PostgresServer, locate
+from perdure.db.notifications import CHANNEL, Notifications
+from perdure.db.transaction import Parameters, Reader, Rerun, Statement, Transaction, run_statement
+from perdure.errors import Unavailable
+from perdure.faults import fault_point
+from perdure.settings import Settings
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_TRIES = 5
+_ALIGN_SECONDS = 60
+_NOTIFY = select(func.pg_notify(CHANNEL, bindparam("payload")))
+_TIME = select(database_time(literal(0, Float)))
+
+
+class _Stale(Unavailable):
+    """A pooled connection had died before anything that matters was sent on it."""
+
+
+class Database(Reader):
+    """Use it as a `Reader` for reads. Writes go through `transact`."""
+
+    def __init__(self, location: Location, engine: engines.Engine, settings: Settings) -> None:
+        self.location = location
+        self.settings = settings
+        self.clock = Clock()
+        self.is_postgres = isinstance(location, PostgresServer)
+        self.behind_pooler = engine.behind_pooler
+        self._engine = engine
+        self._under_way: set[asyncio.Task[Any]] = set()
+        # SQLite has one writer. Queueing here is fair, which its busy handler is not.
+        self._writer_turn = contextlib.nullcontext() if self.is_postgres else asyncio.Lock()
+        if isinstance(location, PostgresServer):
+            listen = None if engine.behind_pooler else partial(engines.connect_postgres, location)
+            self.notifications = Notifications(lambda payload: self.scalar(_NOTIFY, {"payload": payload}), listen)
+        else:
+            self.notifications = Notifications(None, None)
+
+    @classmethod
+    @contextlib.asynccontextmanager
+    async def open(cls, settings: Settings) -> AsyncIterator[Self]:
+        """Connect, without looking at the schema."""
+        location = locate(settings.database_url)
+        database = cls(location, await engines.open_engine(location, settings), settings)
+        aligning = asyncio.create_task(database._keep_clock_aligned())
+        try:
+            await database._align_clock()
+            yield database
+        finally:
+            aligning.cancel()
+            await database._close()
+
+    @property
+    def now(self) -> datetime:
+        return self.clock.now()
+
+    @property
+    def poll_seconds(self) -> float:
+        """Where hints don't cross processes, polling has to be quicker."""
+        return self.settings.poll_seconds / (1 if self.notifications.crosses_processes else 2.5)
+
+    async def transact(
+        self, operation: Callable[Concatenate[Transaction, P], Awaitable[T]], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Run the operation in one transaction. It may be run again after a rollback, so it does nothing else.
+
+        After `Unavailable`, it may or may not have committed.
+        """
+        name = getattr(operation, "__name__", "transaction")
+        return await self._uninterrupted(self._transact(name, lambda tx: operation(tx, *args, **kwargs)))
+
+    async def pipeline(self, name: str, sql: str, rows: Sequence[Sequence[Any]]) -> list[Any]:
+        """On Postgres, run one statement for each row, in one round trip and one commit."""
+
+        async def send(connection: AsyncConnection) -> list[Any]:
+            fault_point(f"{name}.before_commit")
+            returned: list[Any] = await (await _driver(connection)).fetchmany(sql, rows)
+            fault_point(f"{name}.after_commit")
+            return returned
+
+        return await self._uninterrupted(self._connected(send))
+
+    async def _result(self, statement: Statement, parameters: Parameters) -> CursorResult[Any]:
+        async def read() -> CursorResult[Any]:
+            try:
+                return await self._connected(lambda connection: run_statement(connection, statement, parameters))
+            except Unavailable:  # the pool may only have held connections from before a restart
+                return await self._connected(lambda connection: run_statement(connection, statement, parameters))
+
+        return await self._uninterrupted(read())
+
+    async def _uninterrupted(self, work: Coroutine[Any, Any, T]) -> T:
+        """A cancelled caller leaves the work to finish, so no connection is ever abandoned in mid-transaction."""
+        task = asyncio.create_task(work)
+        self._under_way.add(task)
+        task.add_done_callback(self._forget)
+        await asyncio.wait([task])
+        return task.result()
+
+    def _forget(self, task: asyncio.Task[Any]) -> None:
+        self._under_way.discard(task)
+        if not task.cancelled():
+            task.exception()  # its caller may be gone
+
+    async def _connected(self, use: Callable[[AsyncConnection], Awaitable[T]]) -> T:
+        connection = self._engine.pool.connect()
+        try:
+            await connection.start()
+            return await use(connection)
+        except Exception as error:
+            fault = error if isinstance(error, _Stale) else engines.passing_fault(error, self.location)
+            if fault is None:
+                raise
+            if self.is_postgres and connection.sync_connection:
+                await connection.invalidate()
+                await self._engine.pool.dispose()  # its other connections are likely as dead
+            raise fault from None
+        finally:
+            if connection.sync_connection:
+                await connection.close()
+
+    async def _transact(self, name: str, operation: Callable[[Transaction], Awaitable[T]]) -> T:
+        async with self._writer_turn:
+            for tries_left in reversed(range(_TRIES)):
+                try:
+                    return await self._connected(partial(self._attempt, name, operation))
+                except Exception as error:
+                    if not tries_left or not (isinstance(error, Rerun | _Stale) or engines.is_deadlock(error)):
+                        raise
+        raise AssertionError("the last try raises")
+
+    async def _attempt(
+        self, name: str, operation: Callable[[Transaction], Awaitable[T]], connection: AsyncConnection
+    ) -> T:
+        driver = await _driver(connection)
+        try:
+            await driver.execute(self._engine.begin)
+        except Exception as error:
+            if self.is_postgres and (fault := engines.passing_fault(error, self.location)):
+                raise _Stale(fault.message) from None
+            raise
+        tx = Transaction(connection, self.clock.now())
+        try:
+            result = await operation(tx)
+            fault_point(f"{name}.before_commit")
+            await driver.execute("COMMIT")
+        except BaseException:
+            try:
+                await driver.execute("ROLLBACK")
+            except Exception:
+                await connection.invalidate()
+            raise
+        fault_point(f"{name}.after_commit")
+        self.notifications.publish(tx.topics)
+        return result
+
+    async def _align_clock(self) -> None:
+        if self.is_postgres:
+            asked = time.time()
+            self.clock.align(await self.scalar(_TIME), asked, time.time())
+
+    async def _keep_clock_aligned(self) -> None:
+        while True:
+            await asyncio.sleep(_ALIGN_SECONDS)
+            with contextlib.suppress(Unavailable):
+                await self._align_clock()
+
+    async def _close(self) -> None:
+        if self._under_way:
+            await asyncio.wait(self._under_way, timeout=1)
+        await self.notifications.close()
+        for task in self._under_way:
+            task.cancel()
+        await self._engine.pool.dispose()
+
+
+async def _driver(connection: AsyncConnection) -> Any:
+    return (await connection.get_raw_connection()).driver_connection

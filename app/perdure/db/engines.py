@@ -1,0 +1,146 @@
+"""Connects to each kind of database, and says what its errors mean."""
+
+import asyncio
+import sqlite3
+from dataclasses import dataclass
+from typing import Any
+
+import aiosqlite
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
+from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
+
+from perdure.db.location import Location, PostgresServer, SqliteFile
+from perdure.errors import ConfigError, PerdureError, Unavailable
+from perdure.settings import Settings
+
+CONNECT_SECONDS = 5
+STATEMENT_SECONDS = 30
+
+# SQLSTATE prefixes: connection, read-only standby, idle in a transaction, resources, lock timeout, shutdown, system.
+_PASSING_STATES = ("08", "25006", "25P03", "53", "55P03", "57", "58")
+_PASSING_SQLITE = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_FULL", "SQLITE_IOERR")
+_DEADLOCK_STATES = ("40001", "40P01")
+
+
+@dataclass(frozen=True)
+class Engine:
+    pool: AsyncEngine
+    begin: str
+    behind_pooler: bool = False
+
+
+async def open_engine(location: Location, settings: Settings) -> Engine:
+    # Transactions are begun by hand, so that a lone statement costs one round trip.
+    options = {"isolation_level": "AUTOCOMMIT", "pool_reset_on_return": None, "hide_parameters": True}
+    options_of_pool = {"pool_size": settings.pool_size, "max_overflow": 0, "pool_use_lifo": True}
+    if isinstance(location, SqliteFile):
+        await (await connect_sqlite(location)).close()
+        pool = create_async_engine(
+            f"sqlite+aiosqlite:///{location.path.name}",
+            async_creator=lambda: connect_sqlite(location),
+            **options,
+            **options_of_pool,
+        )
+        return Engine(pool, "BEGIN IMMEDIATE")
+    behind_pooler = await _is_behind_pooler(location)
+    pool = create_async_engine(
+        "postgresql+asyncpg://",
+        connect_args=_asyncpg_arguments(location, behind_pooler)
+        | ({"prepared_statement_cache_size": 0, "prepared_statement_name_func": str} if behind_pooler else {}),
+        **options,
+        **options_of_pool,
+    )
+    # A frozen process must not hold its row locks for longer than its lease.
+    idle_ms = min(int(settings.lease_seconds * 1000), STATEMENT_SECONDS * 1000)
+    return Engine(pool, f"BEGIN; SET LOCAL idle_in_transaction_session_timeout = {idle_ms}", behind_pooler)
+
+
+def _asyncpg_arguments(server: PostgresServer, behind_pooler: bool) -> dict[str, Any]:
+    return {
+        "dsn": server.asyncpg_dsn,
+        "timeout": CONNECT_SECONDS,
+        "command_timeout": STATEMENT_SECONDS,
+        "statement_cache_size": 0 if behind_pooler else 100,
+    }
+
+
+async def connect_postgres(server: PostgresServer) -> Any:
+    """A connection of its own, outside the pool."""
+    import asyncpg
+
+    return await asyncpg.connect(**_asyncpg_arguments(server, behind_pooler=True))
+
+
+async def _is_behind_pooler(server: PostgresServer) -> bool:
+    """A pooler greets with a made-up process id. Behind one, named statements and LISTEN don't work."""
+    try:
+        connection = await connect_postgres(server)
+        try:
+            return bool(await connection.fetchval("SELECT pg_backend_pid()") != connection.get_server_pid())
+        finally:
+            await connection.close()
+    except Exception as error:
+        raise passing_fault(error, server) or ConfigError(f"Can't use the database at {server}: {error}") from None
+
+
+async def connect_sqlite(file: SqliteFile) -> aiosqlite.Connection:
+    try:
+        file.path.parent.mkdir(parents=True, exist_ok=True)
+        await asyncio.to_thread(_use_wal, file)
+    except (OSError, sqlite3.Error) as error:
+        raise ConfigError(f"Can't use the SQLite file {file}: {error}") from None
+    connection = aiosqlite.connect(file.path, timeout=STATEMENT_SECONDS, isolation_level=None)
+    connection._thread.daemon = True  # as SQLAlchemy does: a forgotten connection must not block the exit
+    await connection
+    await connection.executescript("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")
+    return connection
+
+
+def _use_wal(file: SqliteFile) -> None:
+    """Switching to WAL ignores the busy timeout, so processes that start together take turns by a write lock."""
+    connection = sqlite3.connect(file.path, timeout=STATEMENT_SECONDS, isolation_level=None)
+    try:
+        while True:
+            try:
+                connection.execute("PRAGMA journal_mode = WAL")
+                return
+            except sqlite3.OperationalError as error:
+                if not error.sqlite_errorname.startswith("SQLITE_BUSY"):
+                    raise
+                connection.executescript("BEGIN IMMEDIATE; COMMIT")
+    finally:
+        connection.close()
+
+
+def _cause(error: BaseException) -> BaseException:
+    return error.orig if isinstance(error, DBAPIError) and error.orig else error
+
+
+def is_deadlock(error: BaseException) -> bool:
+    return getattr(_cause(error), "sqlstate", None) in _DEADLOCK_STATES
+
+
+def passing_fault(error: BaseException, location: Location) -> PerdureError | None:
+    """The error as `Unavailable`, if trying again later may work."""
+    cause = _cause(error)
+    passing = (
+        isinstance(cause, OSError | PoolTimeout)
+        or getattr(error, "connection_invalidated", False)
+        or (getattr(cause, "sqlstate", None) or "").startswith(_PASSING_STATES)
+        or getattr(cause, "sqlite_errorname", "").startswith(_PASSING_SQLITE)
+        or _is_closed_connection(cause)
+    )
+    return (
+        Unavailable(f"The database at {location} is unavailable: {str(cause) or 'it did not answer'}")
+        if passing
+        else None
+    )
+
+
+def _is_closed_connection(error: BaseException) -> bool:
+    """asyncpg has no error of its own for a connection that the server ended while it was idle."""
+    original = error.__cause__ or error
+    return type(original).__module__.startswith("asyncpg") and any(
+        words in str(original) for words in ("connection is closed", "cannot switch to state")
+    )

@@ -1,0 +1,73 @@
+"""Reads a database URL in the spellings that people have."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import quote, urlencode
+
+from sqlalchemy import URL, make_url
+from sqlalchemy.exc import ArgumentError
+
+from perdure.errors import ConfigError
+
+_FORMS = "use postgresql://user:password@host:5432/name or sqlite:///path/to/file.db"
+# asyncpg would send these to the server as settings, and the server would refuse the connection.
+_LIBPQ_ONLY = ("channel_binding", "connect_timeout", "gssencmode", "keepalives", "tcp_user_timeout")
+_OTHER_CLIENTS_ONLY = ("pgbouncer", "prepared_statement_cache_size", "statement_cache_size")
+
+
+@dataclass(frozen=True)
+class SqliteFile:
+    path: Path
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+
+@dataclass(frozen=True)
+class PostgresServer:
+    url: URL = field(repr=False)
+
+    def __str__(self) -> str:
+        """Safe to show: no password, which may also stand in the query."""
+        return f"{self.url.host or 'localhost'}:{self.url.port or 5432}/{self.url.database or ''}"
+
+    @property
+    def libpq_dsn(self) -> str:
+        return self._dsn(without=())
+
+    @property
+    def asyncpg_dsn(self) -> str:
+        return self._dsn(without=_LIBPQ_ONLY)
+
+    def _dsn(self, without: tuple[str, ...]) -> str:
+        query = {key: value for key, value in self.url.query.items() if not key.startswith(without)}
+        base = self.url.set(query={}, password=None).render_as_string()
+        if self.url.password:
+            query["password"] = self.url.password
+        # libpq reads "+" as itself, not as a space.
+        return f"{base}?{urlencode(query, doseq=True, quote_via=quote)}" if query else base
+
+
+Location = SqliteFile | PostgresServer
+
+
+def locate(database_url: str) -> Location:
+    try:
+        url = make_url(database_url.strip())
+    except (ArgumentError, ValueError):
+        raise ConfigError(f"The database URL (PERDURE_DATABASE_URL) can't be read; {_FORMS}") from None
+    backend = url.drivername.partition("+")[0].lower()
+    if backend == "sqlite":
+        if url.host or not url.database or ":memory:" in url.database or url.query.get("mode") == "memory":
+            raise ConfigError(f"The SQLite URL (PERDURE_DATABASE_URL) must name a file, after three slashes; {_FORMS}")
+        return SqliteFile(Path(url.database).expanduser().resolve())
+    if backend not in ("postgres", "postgresql"):
+        raise ConfigError(
+            f"The database URL (PERDURE_DATABASE_URL) names '{backend}', which is not supported; {_FORMS}"
+        )
+    if "@" in (url.host or ""):
+        raise ConfigError("The database URL (PERDURE_DATABASE_URL) has an '@' in its password; write it as %40")
+    query = {key: value for key, value in url.query.items() if key not in _OTHER_CLIENTS_ONLY}
+    if ssl := query.pop("ssl", None):
+        query.setdefault("sslmode", {"true": "require", "false": "disable"}.get(str(ssl).lower(), ssl))
+    return PostgresServer(url.set(drivername="postgresql", query=query))

@@ -1,0 +1,78 @@
+"""Brings a database to the current schema, and tells whether it is there."""
+
+import asyncio
+from functools import cache
+from pathlib import Path
+
+from sqlalchemy import Connection, column, func, inspect, select, table
+
+from perdure.db.database import Database
+from perdure.db.transaction import Transaction
+from perdure.errors import ConfigError
+from perdure.settings import load_settings
+
+VERSION_TABLE = "perdure_schema_version"
+_LOCK = 0x70657264_00000001
+
+_BUNDLED = Path(__file__).parent / "migrations"
+MIGRATIONS = _BUNDLED if _BUNDLED.is_dir() else Path(__file__).parents[3] / "migrations"
+"""In the wheel, or else beside the source. Never the working folder's, which may be the user's own."""
+
+
+@cache
+def head() -> int:
+    """Revisions are numbers, so that one this release has never seen is known to be newer."""
+    return max(int(path.name[:4]) for path in (MIGRATIONS / "versions").glob("[0-9]*.py"))
+
+
+def _revision(connection: Connection) -> int:
+    if not inspect(connection).has_table(VERSION_TABLE):
+        return 0
+    return int(connection.scalar(select(table(VERSION_TABLE, column("version_num")))) or 0)
+
+
+async def revision(tx: Transaction) -> int:
+    return await tx.connection.run_sync(_revision)
+
+
+async def require_current(database: Database) -> None:
+    """SQLite is migrated on the spot. A newer schema is fine, because migrations only add to the one before."""
+    found = await database.transact(revision)
+    if found >= head():
+        return
+    if database.is_postgres:
+        state = f"has schema {found}, and this release needs {head()}" if found else "has no Perdure tables yet"
+        raise ConfigError(f"The database at {database.location} {state}. Run `perdure migrate`.", code="schema_behind")
+    await upgrade(database)
+
+
+async def upgrade(database: Database) -> None:
+    """Safe from several processes at once."""
+    from alembic import command
+    from alembic.config import Config
+
+    def run_alembic(connection: Connection) -> None:
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+        command.upgrade(config, "head")
+
+    async def apply_migrations(tx: Transaction) -> bool:
+        if database.is_postgres and not await try_schema_lock(tx):
+            return False
+        if await revision(tx) < head():
+            await tx.connection.run_sync(run_alembic)
+        return True
+
+    while not (await database.transact(apply_migrations)):  # noqa: ASYNC110
+        await asyncio.sleep(0.1)
+
+
+async def try_schema_lock(tx: Transaction) -> bool:
+    """Never blocks: a blocked statement would deadlock with the holder's CREATE INDEX CONCURRENTLY."""
+    await tx.scalar(select(func.set_config("idle_in_transaction_session_timeout", "0", True)))
+    return bool(await tx.scalar(select(func.pg_try_advisory_xact_lock(_LOCK))))
+
+
+async def migrate(database_url: str) -> None:
+    async with Database.open(load_settings(database_url=database_url)) as database:
+        await upgrade(database)
