@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 Json = dict[str, Any]
 T = TypeVar("T")
+MAX_DEPTH = 64
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -37,3 +38,23 @@ def as_stored(value: T) -> T:
 def digest(value: Any) -> str:
     """A content hash that ignores the order of keys."""
     return hashlib.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()[:32]
+
+
+def plain_json(value: T) -> T:
+    """`as_stored`, for values from outside. Raises ValueError, saying why, for one that can't be kept."""
+    level: list[Any] = [value]
+    for _ in range(MAX_DEPTH + 1):
+        containers = {id(v): v for v in level if isinstance(v, dict | list | tuple)}.values()
+        if not containers:
+            break
+        level = [item for v in containers for item in (v.values() if isinstance(v, dict) else v)]
+    else:
+        raise ValueError(f"is nested more than {MAX_DEPTH} levels deep")
+    try:
+        return as_stored(value)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"is not plain JSON: {error}") from None
+
+
+def shortened(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"

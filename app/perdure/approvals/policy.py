@@ -1,0 +1,122 @@
+"""Who may vote on an approval, and when it is settled. Every way of deciding goes through `cast`."""
+
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+
+from perdure.capabilities.base import InvalidArguments
+from perdure.errors import Conflict, Forbidden, InvalidRequest
+from perdure.records import Approval, ApprovalKind, Vote
+from perdure.requests import Decision
+from perdure.spec.gate import ALL_DECISIONS, DecisionKind, Gate
+from perdure.tenants.principal import Principal
+from perdure.text import Json
+
+_IN_FAVOUR = ("approve", "edit")
+
+
+def allowed_decisions(kind: ApprovalKind, gates: Iterable[Gate]) -> tuple[DecisionKind, ...]:
+    if kind in ("unknown_outcome", "input"):
+        return ("approve", "reject", "respond")
+    return tuple(d for d in ALL_DECISIONS if d == "reject" or all(d in gate.decisions for gate in gates))
+
+
+def expiry(kind: ApprovalKind, gates: Iterable[Gate], asked_at: datetime) -> datetime | None:
+    limits = [gate.expires_in for gate in gates if gate.expires_in and kind != "unknown_outcome"]
+    return asked_at + timedelta(seconds=min(limits)) if limits else None
+
+
+def escalations(approval: Approval) -> list[tuple[datetime, tuple[str, ...]]]:
+    """When more roles join, and which: those not yet announced, soonest first."""
+    steps = {gate.escalate for gate in approval.gates if gate.escalate}
+    times = sorted((approval.created_at + timedelta(seconds=step.after), step.roles) for step in steps)
+    return [(at, roles) for at, roles in times if not approval.escalated_at or at > approval.escalated_at]
+
+
+def next_deadline(approval: Approval) -> datetime | None:
+    return min(filter(None, [approval.expires_at, *(at for at, _ in escalations(approval))]), default=None)
+
+
+def _roles_at(gate: Gate, approval: Approval, moment: datetime) -> set[str]:
+    """By the clock, not by the sweep, so an escalation holds with no worker running."""
+    escalated = gate.escalate and moment >= approval.created_at + timedelta(seconds=gate.escalate.after)
+    return {*gate.roles, *(gate.escalate.roles if gate.escalate and escalated else ())}
+
+
+def _has_role(gate: Gate, approval: Approval, vote: Vote) -> bool:
+    return not gate.roles or not _roles_at(gate, approval, vote.at).isdisjoint(vote.roles)
+
+
+def _counts(gate: Gate, approval: Approval, vote: Vote) -> bool:
+    return _has_role(gate, approval, vote) and (gate.allow_self or not vote.by_requester)
+
+
+def is_met(gate: Gate, approval: Approval) -> bool:
+    """Whether the approval's votes satisfy a gate, which may be newer than the approval."""
+    standing = (vote for vote in approval.votes if not vote.voided and vote.decision in _IN_FAVOUR)
+    return len({vote.principal for vote in standing if _counts(gate, approval, vote)}) >= gate.quorum
+
+
+def cast(approval: Approval, who: Principal, decision: Decision, now: datetime) -> Approval:
+    """The approval with this vote added, settled if that is enough."""
+    who.require("decide")
+    if approval.status != "pending":
+        raise Conflict(f"Approval {approval.id} is already {approval.status}", code="already_settled")
+    is_requesters_user = approval.user_id is not None and approval.user_id == (who.name if who.via else who.user_id)
+    vote = Vote(
+        principal=who.name,
+        via=who.via,
+        roles=tuple(sorted(who.roles)),
+        by_requester=who.name == approval.requested_by or is_requesters_user,
+        decision=decision.decision,
+        message=decision.message,
+        at=now,
+    )
+    _check_voter(approval, vote)
+    if decision.decision not in approval.decisions:
+        raise InvalidRequest(f"This approval takes only these decisions: {', '.join(approval.decisions)}")
+    if decision.decision == "edit":
+        approval = _edited(approval, decision.arguments or {})
+        vote = vote.model_copy(update={"arguments": approval.arguments})
+    elif decision.arguments is not None and decision.arguments != approval.arguments:
+        if approval.proposed_arguments is not None:
+            raise Conflict("The arguments have been edited since you saw them", code="arguments_changed")
+        raise InvalidRequest("arguments: these are not the call's; to change them, use the decision `edit`")
+    return _tallied(approval.model_copy(update={"votes": (*approval.votes, vote)}), vote)
+
+
+def _check_voter(approval: Approval, vote: Vote) -> None:
+    gates = approval.gates
+    if gates and not any(_has_role(gate, approval, vote) for gate in gates):
+        roles = sorted({role for gate in gates for role in _roles_at(gate, approval, vote.at)})
+        raise Forbidden(f"'{vote.principal}' needs one of these roles to decide this: {', '.join(roles)}")
+    if vote.decision != "reject" and vote.by_requester and not all(gate.allow_self for gate in gates):
+        raise Forbidden(f"'{vote.principal}' started this run, and so may not approve it", code="self_approval")
+    if any(earlier.principal == vote.principal and not earlier.voided for earlier in approval.votes):
+        raise Conflict(f"'{vote.principal}' has already voted on this approval", code="already_voted")
+
+
+def _edited(approval: Approval, arguments: Json) -> Approval:
+    from perdure.capabilities.schema_tool import json_schema_validator  # jsonschema is slow to import
+
+    try:
+        arguments = json_schema_validator(approval.parameters or {"type": "object"})(arguments)
+    except InvalidArguments as error:
+        raise InvalidRequest(f"arguments: they don't fit {approval.tool}: {error}", code="invalid_arguments") from None
+    proposed = approval.arguments if approval.proposed_arguments is None else approval.proposed_arguments
+    votes = tuple(vote.model_copy(update={"voided": True}) for vote in approval.votes)
+    return approval.model_copy(update={"arguments": arguments, "proposed_arguments": proposed, "votes": votes})
+
+
+def _tallied(approval: Approval, last: Vote) -> Approval:
+    in_favour = last.decision in _IN_FAVOUR
+    if in_favour and not all(is_met(gate, approval) for gate in approval.gates):
+        return approval
+    approved = in_favour or (last.decision == "respond" and approval.kind == "input")
+    return approval.model_copy(
+        update={
+            "status": "approved" if approved else "rejected",
+            "decision": "edit" if in_favour and approval.proposed_arguments is not None else last.decision,
+            "message": last.message,
+            "settled_at": last.at,
+        }
+    )

@@ -1,0 +1,64 @@
+"""A person's say in a run: one vote, or `resume`."""
+
+from collections.abc import Mapping
+
+from perdure.approvals import policy
+from perdure.approvals import store as approvals
+from perdure.db.transaction import Transaction
+from perdure.errors import Conflict, InvalidRequest
+from perdure.operations.announcing import announce
+from perdure.operations.ending import lock_with_session
+from perdure.operations.reading import pending_approvals
+from perdure.records import Approval
+from perdure.requests import Decision
+from perdure.runs import journal, rows, sessions, transitions, waits
+from perdure.runs.rows import RunRow
+from perdure.tenants.principal import Principal
+
+_LEFT_OUT = Decision(decision="reject", message="It was not approved when the run was resumed.")
+
+
+async def decide(tx: Transaction, who: Principal, approval_id: str, decision: Decision) -> Approval:
+    """Record one vote, and wake the run if that settles its last wait."""
+    who.require("decide")
+    seen = await approvals.get(tx, who.scope, approval_id)
+    run = await rows.lock(tx, who.tenant, seen.root_id, seen.run_id)
+    approval = policy.cast(await approvals.get(tx, who.scope, approval_id), who, decision, tx.now)
+    await approvals.save(tx, who.tenant, approval)
+    settled = approval.status != "pending"
+    vote = approval.votes[-1].model_dump(mode="json")
+    await announce(tx, run, "decided" if settled else "voted", approval, vote=vote)
+    if settled:
+        await waits.settle(tx, run, approval.step)
+    return approval
+
+
+async def resume(tx: Transaction, who: Principal, run_id: str, decisions: Mapping[str, Decision]) -> None:
+    """Settle the run's pending approvals, all or none; or continue a failed or cancelled run."""
+    if decisions or not who.may("run"):
+        who.require("decide")
+    run = await lock_with_session(tx, await rows.get(tx, who.scope, run_id))
+    pending = {approval.id: approval for approval in await pending_approvals(tx, run)}
+    for approval_id in decisions.keys() - pending.keys():
+        stray = await approvals.get(tx, who.scope, approval_id)
+        if stray.status == "pending":
+            raise InvalidRequest(f"decisions: approval {stray.id} belongs to another run, {stray.root_id}")
+        raise Conflict(f"Approval {stray.id} is already {stray.status}", code="already_settled")
+    for approval in pending.values():
+        if approval.id in decisions or approval.kind != "unknown_outcome":
+            await decide(tx, who, approval.id, decisions.get(approval.id, _LEFT_OUT))
+    if run.status in ("failed", "cancelled"):
+        who.require("run")
+        await _restart(tx, run)
+
+
+async def _restart(tx: Transaction, run: RunRow) -> None:
+    if run.parent_id:
+        raise Conflict(f"{run.id} is a sub-agent's run; resume {run.root_id} instead", code="not_top_level")
+    latest = await sessions.latest(tx, run)
+    if latest.id != run.id:
+        raise Conflict(f"The run's session has moved on, to run {latest.id}", code="session_moved_on")
+    if ahead := await sessions.unfinished(tx, run):
+        raise Conflict(f"The session has an unfinished run, {ahead[0].id}", code="session_busy")
+    await sessions.give_turn(tx, run)
+    await transitions.restart(tx, run, await journal.last_seq(tx, run))

@@ -1,0 +1,132 @@
+"""Parks a run: its questions, timers and sub-agents come into being in the commit that frees its worker."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from perdure.approvals import policy
+from perdure.approvals import store as approvals
+from perdure.db.transaction import Transaction
+from perdure.operations.announcing import announce
+from perdure.records import Approval, ApprovalKind
+from perdure.runs import events, journal, rows, transitions, versions, waits
+from perdure.runs.commits import Commit
+from perdure.runs.events import NewEvent
+from perdure.runs.rows import RunRow
+from perdure.runs.waits import Wait
+from perdure.spec.definition import Definition
+from perdure.spec.gate import Gate
+from perdure.text import Json
+
+
+@dataclass(frozen=True, kw_only=True)
+class Question:
+    seq: int
+    id: str
+    kind: ApprovalKind
+    tool: str | None
+    arguments: Json
+    parameters: Json | None = None
+    gates: tuple[Gate, ...] = ()
+    summary: str | None = None
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Timer:
+    seq: int
+    due_at: datetime
+
+
+@dataclass(frozen=True)
+class NewChild:
+    seq: int
+    id: str
+    definition: Definition
+    input: str | list[Json]
+
+
+@dataclass(frozen=True)
+class StoppedChild:
+    """A child that ended unfinished before its parent was resumed. It continues too."""
+
+    seq: int
+    id: str
+
+
+Need = Question | Timer | NewChild | StoppedChild
+
+
+async def park(tx: Transaction, commit: Commit, needs: list[Need], checkpoint_id: str | None) -> None:
+    run = commit.run
+    await transitions.park(tx, commit, checkpoint_id)
+    new = [await _wait_for(tx, run, need) for need in needs]
+    await waits.add(tx, run, new)
+    await events.append(tx, run, [NewEvent("run.waiting", tx.now, {"for": sorted({wait.kind for wait in new})})])
+
+
+async def _wait_for(tx: Transaction, run: RunRow, need: Need) -> Wait:
+    match need:
+        case Question():
+            return Wait(need.seq, "approval", need.id, policy.next_deadline(await _ask(tx, run, need)))
+        case Timer():
+            return Wait(need.seq, "timer", due_at=need.due_at)
+        case NewChild():
+            await versions.store(tx, run.tenant, need.definition)
+            await transitions.create(tx, _child_of(tx, run, need))
+            return Wait(need.seq, "child", need.id)
+        case StoppedChild():
+            child = await rows.lock(tx, run.tenant, run.root_id, need.id)
+            await transitions.restart(tx, child, await journal.last_seq(tx, child))
+            return Wait(need.seq, "child", need.id)
+
+
+async def _ask(tx: Transaction, run: RunRow, question: Question) -> Approval:
+    approval = Approval(
+        id=question.id,
+        run_id=run.id,
+        root_id=run.root_id,
+        step=question.seq,
+        agent=run.agent,
+        kind=question.kind,
+        tool=question.tool,
+        arguments=question.arguments,
+        parameters=question.parameters,
+        summary=question.summary,
+        reason=question.reason,
+        status="pending",
+        decisions=policy.allowed_decisions(question.kind, question.gates),
+        gates=question.gates,
+        requested_by=run.started_by,
+        app_id=run.app_id or None,
+        user_id=run.user_id or None,
+        session_id=run.session_id,
+        created_at=tx.now,
+        expires_at=policy.expiry(question.kind, question.gates, tx.now),
+    )
+    await approvals.add(tx, run.tenant, approval)
+    await announce(tx, run, "requested", approval)
+    return approval
+
+
+def _child_of(tx: Transaction, parent: RunRow, child: NewChild) -> RunRow:
+    return RunRow(
+        tenant=parent.tenant,
+        id=child.id,
+        root_id=parent.root_id,
+        parent_id=parent.id,
+        parent_seq=child.seq,
+        ancestors=[*(parent.ancestors or ()), {"id": parent.id, "agent": parent.agent, "version": parent.version}],
+        queue=parent.queue,
+        priority=parent.priority,
+        agent=child.definition.name,
+        version=child.definition.version,
+        app_id=parent.app_id,
+        user_id=parent.user_id,
+        session_id=parent.session_id,
+        started_by=parent.started_by,
+        ready_at=tx.now,
+        created_at=tx.now,
+        options=parent.options,
+        metadata=parent.metadata,
+        input=child.input,
+    )

@@ -1,0 +1,88 @@
+"""Starts a run."""
+
+from dataclasses import dataclass
+
+from perdure.db.transaction import Rerun, Transaction
+from perdure.errors import Conflict, Forbidden
+from perdure.ids import checked_slug, new_id
+from perdure.operations.ending import CANCELLED, end_run
+from perdure.requests import RunRequest
+from perdure.runs import rows, sessions, transitions
+from perdure.runs.rows import RunRow
+from perdure.tenants.principal import Principal
+from perdure.text import digest
+
+
+@dataclass(frozen=True)
+class Submission:
+    who: Principal
+    request: RunRequest
+    version: str
+    queue: str
+    run_id: str
+    repeatable: bool
+    """The caller chose the id, so the run may exist already."""
+    worker_id: str | None = None
+    """A worker in this process with a slot kept free, which spares the run a trip through the queue."""
+
+
+def chosen_run_id(who: Principal, run_id: str | None, idempotency_key: str | None) -> str | None:
+    """A key becomes the run's id, so the primary key is all that stops a second run."""
+    if idempotency_key is not None:
+        return f"run_{digest([who.tenant, who.user_id, idempotency_key])}"
+    return run_id if run_id is None else checked_slug(run_id, "The run id")
+
+
+async def submit(tx: Transaction, submission: Submission) -> tuple[RunRow, bool]:
+    """Return the run, and whether this made it."""
+    run = _new_run(tx, submission)
+    if submission.repeatable and (earlier := await rows.find(tx, run.tenant, run.id)):
+        if earlier.request_hash != run.request_hash:
+            raise Conflict("That idempotency key or run id was used for another request", code="idempotency_conflict")
+        return earlier, False
+    has_turn = await sessions.join(tx, run)
+    if not has_turn and submission.request.on_busy != "queue":
+        await _make_way(tx, run, submission)
+        has_turn = True
+    if has_turn and submission.worker_id:
+        run.status, run.worker_id, run.attempt, run.started_at = "running", submission.worker_id, 1, tx.now
+    elif has_turn:
+        run.ready_at = tx.now
+    if not await transitions.create(tx, run):
+        raise Rerun
+    return run, True
+
+
+def _new_run(tx: Transaction, submission: Submission) -> RunRow:
+    who, request = submission.who, submission.request
+    who.require("run")
+    if who.user_id is not None and request.user_id not in (None, who.user_id):
+        raise Forbidden(f"'{who.name}' may start runs only for its own user")
+    return RunRow(
+        tenant=who.tenant,
+        id=submission.run_id,
+        root_id=submission.run_id,
+        queue=submission.queue,
+        agent=request.agent,
+        version=submission.version,
+        app_id=request.app_id or "",
+        user_id=who.user_id or request.user_id or "",
+        session_id=request.session_id or new_id("ses"),
+        started_by=who.name,
+        request_hash=digest(request.model_dump(mode="json", exclude_defaults=True, exclude={"stream"}))
+        if submission.repeatable
+        else None,
+        created_at=tx.now,
+        options={"stream": True} if request.stream else {},
+        metadata=request.metadata,
+        input=request.input,
+    )
+
+
+async def _make_way(tx: Transaction, run: RunRow, submission: Submission) -> None:
+    busy = await sessions.unfinished(tx, run)
+    if submission.request.on_busy == "reject":
+        raise Conflict(f"The session has an unfinished run, {busy[0].id}", code="session_busy")
+    for other in reversed(busy):  # the one whose turn it is goes last, so that no other gets the turn
+        await end_run(tx, await rows.lock(tx, other.tenant, other.id, other.id), CANCELLED)
+    await sessions.give_turn(tx, run)

@@ -1,0 +1,166 @@
+"""What callers get back: the same types over HTTP, from the library and from the command line."""
+
+from datetime import datetime
+from typing import Any, Generic, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from perdure.spec.gate import DecisionKind, Gate
+from perdure.text import Json
+
+T = TypeVar("T")
+
+RunStatus = Literal["queued", "running", "waiting", "completed", "failed", "cancelled"]
+ApprovalStatus = Literal["pending", "approved", "rejected", "expired", "cancelled"]
+ApprovalKind = Literal["tool_call", "unknown_outcome", "changed_tool", "input"]
+StepStatus = Literal["started", "waiting", "finished", "failed"]
+ENDED: frozenset[RunStatus] = frozenset({"completed", "failed", "cancelled"})
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, use_attribute_docstrings=True, json_schema_serialization_defaults_required=True
+    )
+
+
+class Usage(Record):
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float = 0
+    unpriced_calls: int = 0
+    """Model calls with no known price, which `cost_usd` leaves out."""
+
+
+class RunError(Record):
+    code: str
+    message: str
+
+
+class Vote(Record):
+    principal: str
+    via: str | None = None
+    """The backend that cast it on the principal's behalf."""
+    roles: tuple[str, ...] = ()
+    by_requester: bool = False
+    decision: DecisionKind
+    arguments: Json | None = None
+    message: Any = None
+    at: datetime
+    voided: bool = False
+    """A later edit changed what it was a vote for."""
+
+
+class Approval(Record):
+    """One question to a person, about one call."""
+
+    id: str
+    run_id: str
+    """The run that asks, which may be a sub-agent's."""
+    root_id: str
+    step: int
+    agent: str
+    kind: ApprovalKind
+    tool: str | None
+    arguments: Json
+    """Exactly what will run."""
+    proposed_arguments: Json | None = None
+    """What the model asked for, if a person has edited it."""
+    parameters: Json | None = None
+    """The JSON Schema that edited arguments must fit."""
+    summary: str | None = None
+    reason: str | None = None
+    status: ApprovalStatus
+    decision: DecisionKind | None = None
+    message: Any = None
+    decisions: tuple[DecisionKind, ...] = ()
+    """The decisions that it accepts."""
+    gates: tuple[Gate, ...] = ()
+    """The policies that must all be met."""
+    votes: tuple[Vote, ...] = ()
+    requested_by: str
+    app_id: str | None
+    user_id: str | None
+    session_id: str
+    created_at: datetime
+    expires_at: datetime | None = None
+    escalated_at: datetime | None = None
+    settled_at: datetime | None = None
+
+
+class Run(Record):
+    id: str
+    agent: str
+    status: RunStatus
+    input: str | list[Json]
+    output: Any = None
+    """The answer. For a cancelled run, the text that had been streamed."""
+    parsed: Any = None
+    error: RunError | None = None
+    approvals: list[Approval] = Field(default_factory=list)
+    """The pending ones, its sub-agents' too."""
+    usage: Usage
+    """Sub-agents included."""
+    app_id: str | None
+    user_id: str | None
+    session_id: str
+    metadata: Json
+    parent_id: str | None = None
+    root_id: str
+    version: str
+    """The content hash of the agent definition that it is pinned to."""
+    started_by: str
+    created_at: datetime
+    start_at: datetime | None = None
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+
+    @property
+    def ended(self) -> bool:
+        return self.status in ENDED
+
+    @property
+    def settled(self) -> bool:
+        """It has ended or needs a person."""
+        return self.ended or bool(self.approvals)
+
+
+class Step(Record):
+    seq: int
+    """Its place in the run's journal."""
+    kind: str
+    """`model` or `tool`."""
+    name: str
+    """The model's or the tool's."""
+    status: StepStatus
+    message: Json | None = None
+    """A model's reply, whole."""
+    usage: Usage | None = None
+    turn: int | None = None
+    """For a tool step, the `seq` of the reply that asked for it. Steps of one turn run together."""
+    arguments: Any = None
+    result: str | None = None
+    is_error: bool = False
+    error: str | None = None
+    waiting_for: str | None = None
+    approval_id: str | None = None
+    child_run_id: str | None = None
+    started_at: datetime
+    finished_at: datetime | None
+
+
+class Event(Record):
+    id: int
+    """Rises within a run and its sub-agents."""
+    type: str
+    at: datetime
+    run_id: str
+    agent: str
+    parents: list[str] = Field(default_factory=list)
+    """The runs that it is nested under, outermost first."""
+    parent_step: int | None = None
+    data: Json
+
+
+class Page(Record, Generic[T]):
+    data: list[T]
+    next_cursor: str | None = None

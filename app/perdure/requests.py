@@ -1,0 +1,132 @@
+"""What callers send, checked in the same way whichever way it came in."""
+
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StrictBool,
+    ValidationError,
+    model_validator,
+)
+
+from perdure.errors import InvalidRequest
+from perdure.ids import Label
+from perdure.spec.gate import DecisionKind
+from perdure.text import Json, dumps, plain_json, printable, shortened
+
+R = TypeVar("R", bound="Request")
+
+OnBusy = Literal["queue", "reject", "cancel"]
+MAX_INPUT_CHARS = 16_000_000
+MAX_METADATA_CHARS = 64_000
+MAX_MESSAGE_CHARS = 1_000_000
+
+
+def _json_within(limit: int) -> BeforeValidator:
+    def checked(value: Any) -> Any:
+        value = plain_json(value)
+        if len(value if isinstance(value, str) else dumps(value)) > limit:
+            raise ValueError(f"is longer than {limit:,} characters")
+        return value
+
+    return BeforeValidator(checked)
+
+
+def _content(value: str | list[Json]) -> str | list[Json]:
+    if not (value.strip() if isinstance(value, str) else value):
+        raise ValueError("must not be empty")
+    for index, part in enumerate([] if isinstance(value, str) else value):
+        kind = part.get("type")
+        if not isinstance(kind, str) or not isinstance(part.get(kind), str if kind == "text" else str | dict):
+            raise ValueError(
+                f'part {index} must look like {{"type": "text", "text": …}} or another OpenAI content part'
+            )
+    return value
+
+
+Content = Annotated[str | list[Json], _json_within(MAX_INPUT_CHARS), AfterValidator(_content)]
+Metadata = Annotated[Json, _json_within(MAX_METADATA_CHARS)]
+Message = Annotated[Any, _json_within(MAX_MESSAGE_CHARS)]
+
+
+class Request(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
+
+
+class RunRequest(Request):
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"agent": "support", "input": "Refund order A-1", "user_id": "u1"}]}
+    )
+
+    agent: Label
+    input: Content
+    """Text, or OpenAI content parts."""
+    app_id: Label | None = None
+    user_id: Label | None = None
+    session_id: Label | None = None
+    """Without one, the run starts a new session."""
+    metadata: Metadata = Field(default_factory=dict)
+    stream: StrictBool = False
+    """Record the model's text as `model.delta` events while it is written."""
+    on_busy: OnBusy = "queue"
+    """What to do if the session has an unfinished run."""
+
+
+class Decision(Request):
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"decision": "approve"}, {"decision": "reject", "message": "Over the limit."}]}
+    )
+
+    decision: DecisionKind
+    arguments: Annotated[Json | None, _json_within(MAX_MESSAGE_CHARS)] = None
+    """For `edit`, all the arguments to run with. For `approve`, optionally those that you were shown: the vote is
+    refused if they have changed since."""
+    message: Message = None
+    """For `respond`, the result. For `reject`, what the model is told."""
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if self.decision == "edit" and self.arguments is None:
+            raise ValueError("`edit` needs `arguments`")
+        if self.decision == "respond" and "message" not in self.model_fields_set:
+            raise ValueError("`respond` needs `message`")
+        if self.decision in ("reject", "respond") and self.arguments is not None:
+            raise ValueError(f"`{self.decision}` takes no `arguments`")
+        return self
+
+
+def _as_decision(value: Any) -> Any:
+    if isinstance(value, bool):
+        return {"decision": "approve" if value else "reject"}
+    if not isinstance(value, dict | Decision):
+        raise ValueError("must be true, false or a decision object")
+    return value
+
+
+class ResumeRequest(Request):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"decisions": {"apr_19b5c2f0a1d3e4f5a6b7c8d9e": True}}]})
+
+    decisions: dict[
+        Label, Annotated[Decision, BeforeValidator(_as_decision, json_schema_input_type=bool | Decision)]
+    ] = Field(default_factory=dict)
+    """By approval id. A pending approval that is left out is rejected, except an `unknown_outcome`."""
+
+
+def describe(errors: Any) -> str:
+    """Pydantic's errors as one line that names each place, and repeats no value."""
+    problems = (
+        ": ".join(filter(None, [".".join(map(str, error["loc"])), error["msg"].removeprefix("Value error, ")]))
+        for error in list(errors)[:10]
+    )
+    return shortened(printable("; ".join(problems)), 2000)
+
+
+def checked(kind: type[R], /, **fields: Any) -> R:
+    try:
+        return kind.model_validate(fields)
+    except ValidationError as error:
+        raise InvalidRequest(describe(error.errors())) from None

@@ -1,0 +1,84 @@
+"""A worker's writes. Each checks the run's attempt number, so a worker that was replaced changes nothing."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from sqlalchemy import Integer, bindparam, literal_column
+
+from perdure.db.scope import BOUND
+from perdure.db.tables.runs import runs
+from perdure.db.transaction import Reader, Transaction
+from perdure.runs import events, journal, rows
+from perdure.runs.events import NewEvent
+from perdure.runs.journal import StepRow
+from perdure.runs.rows import THIS_RUN, RunRow
+
+USAGE_COLUMNS = ("input_tokens", "output_tokens", "cost_usd", "unpriced_calls", "working_seconds")
+_ADD_USAGE = {name: runs.c[name] + bindparam(f"more_{name}") for name in USAGE_COLUMNS}
+_FENCED = (
+    BOUND.update(runs)
+    .where(
+        THIS_RUN,
+        runs.c.status == literal_column("'running'"),
+        runs.c.attempt == bindparam("of_attempt"),
+        runs.c.revision == bindparam("of_revision"),
+    )
+    .values(
+        revision=runs.c.revision + 1,
+        last_event_id=runs.c.last_event_id + bindparam("more_events"),
+        crashes=runs.c.crashes * bindparam("keep_crashes", type_=Integer),
+        **_ADD_USAGE,
+    )
+    .returning(runs.c.last_event_id)
+)
+_PASS_UP = BOUND.update(runs).where(THIS_RUN).values(_ADD_USAGE)
+
+
+class RunLost(Exception):
+    """The run is no longer this worker's: it was cancelled, or taken over."""
+
+
+@dataclass(slots=True)
+class Spent:
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float = 0.0
+    unpriced_calls: int = 0
+    working_seconds: float = 0.0
+
+
+@dataclass(slots=True)
+class Commit:
+    run: RunRow
+    """As the worker knows it: `attempt` and `revision` are what it expects to find."""
+    steps: list[StepRow] = field(default_factory=list)
+    events: list[NewEvent] = field(default_factory=list)
+    spent: Spent = field(default_factory=Spent)
+
+    @property
+    def is_progress(self) -> bool:
+        return any(step.finished for step in self.steps)
+
+
+async def apply(tx: Transaction, commit: Commit, *more_events: NewEvent, **columns: Any) -> None:
+    """Write the commit, with these columns of the run, or raise `RunLost`. It leaves the root locked."""
+    run, new_events = commit.run, [*commit.events, *more_events]
+    usage = {f"more_{name}": getattr(commit.spent, name) for name in USAGE_COLUMNS}
+    last_of_root = await events.reserve(tx, run, len(new_events)) if run.parent_id else None
+    fence = {**run.key, "of_attempt": run.attempt, "of_revision": run.revision}
+    counters = {"more_events": 0 if run.parent_id else len(new_events), "keep_crashes": int(not commit.is_progress)}
+    last_own = await tx.scalar(_FENCED, fence | counters | usage | columns)
+    if last_own is None:
+        raise RunLost
+    if run.ancestors and any(usage.values()):
+        await tx.execute(_PASS_UP, [{"of_tenant": run.tenant, "of_run": above, **usage} for above in run.ancestor_ids])
+    await journal.write(tx, run, commit.steps)
+    await events.insert_reserved(tx, run, new_events, last_own if last_of_root is None else last_of_root)
+
+
+async def was_applied(reader: Reader, commit: Commit) -> bool:
+    """Tell a commit whose acknowledgement was lost from one that the fence refused."""
+    run = commit.run
+    stored = await rows.find(reader, run.tenant, run.id)
+    expected = ("running", run.attempt, run.revision + 1)
+    return stored is not None and (stored.status, stored.attempt, stored.revision) == expected

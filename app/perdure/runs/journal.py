@@ -1,0 +1,95 @@
+"""The journal: each model reply and tool result, once and whole.
+
+A reply at `seq` keeps the next places for its calls, in order, so a call's place is its identity.
+"""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any, Self
+
+from sqlalchemy import bindparam
+
+from perdure.db.dialects import Upsert
+from perdure.db.scope import BOUND
+from perdure.db.tables.runs import steps
+from perdure.db.transaction import Reader, Transaction
+from perdure.records import StepStatus
+from perdure.runs.rows import RunRow
+from perdure.text import Json
+
+_FIELDS = ("seq", "kind", "name", "status", "started_at", "finished_at", "data")
+_OF_RUN = BOUND.select(steps, *steps.c[_FIELDS]).where(steps.c.run_id == bindparam("of_run")).order_by(steps.c.seq)
+_ONE = _OF_RUN.where(steps.c.seq == bindparam("seq"))
+_OF_RUNS = (
+    BOUND.select(steps, steps.c.run_id, *steps.c[_FIELDS])
+    .where(steps.c.run_id.in_(bindparam("of_runs", expanding=True)))
+    .order_by(steps.c.run_id, steps.c.seq)
+)
+_WRITE = Upsert(
+    steps,
+    lambda insert: insert.on_conflict_do_update(
+        index_elements=list(steps.primary_key),
+        set_={name: insert.excluded[name] for name in _FIELDS[1:]},
+        where=steps.c.status != "finished",
+    ),
+)
+_RUNS_AT_ONCE = 500
+
+
+@dataclass(frozen=True, slots=True)
+class StepRow:
+    seq: int
+    kind: str
+    name: str
+    status: StepStatus
+    started_at: datetime
+    finished_at: datetime | None
+    data: Json
+
+    @property
+    def finished(self) -> bool:
+        return self.status == "finished"
+
+    @property
+    def calls(self) -> list[Json]:
+        """The calls that a finished reply asks for."""
+        return self.data["message"].get("tool_calls") or [] if self.kind == "model" and self.finished else []
+
+    def becomes(self, status: StepStatus, finished_at: datetime | None = None, **data: Any) -> Self:
+        """The step in a new state. A value of None removes its key."""
+        merged = {key: value for key, value in (self.data | data).items() if value is not None}
+        return replace(self, status=status, finished_at=finished_at, data=merged)
+
+
+async def write(tx: Transaction, run: RunRow, changed: list[StepRow]) -> None:
+    """A finished step is never changed."""
+    if changed:
+        own = {"tenant": run.tenant, "run_id": run.id}
+        await tx.execute(_WRITE, [own | {name: getattr(step, name) for name in _FIELDS} for step in changed])
+
+
+async def read(reader: Reader, run: RunRow) -> list[StepRow]:
+    return [StepRow(**row) for row in await reader.all(_OF_RUN, run.key)]
+
+
+async def read_step(reader: Reader, run: RunRow, seq: int) -> StepRow | None:
+    row = await reader.first(_ONE, {**run.key, "seq": seq})
+    return StepRow(**row) if row else None
+
+
+async def read_page(reader: Reader, run: RunRow, after: int, limit: int) -> list[StepRow]:
+    query = _OF_RUN.where(steps.c.seq > after, steps.c.kind.in_(["model", "tool"])).limit(limit)
+    return [StepRow(**row) for row in await reader.all(query, run.key)]
+
+
+async def read_many(reader: Reader, tenant: str, run_ids: list[str]) -> dict[str, list[StepRow]]:
+    found: dict[str, list[StepRow]] = {run_id: [] for run_id in run_ids}
+    for start in range(0, len(run_ids), _RUNS_AT_ONCE):
+        for row in await reader.all(_OF_RUNS, {"of_tenant": tenant, "of_runs": run_ids[start : start + _RUNS_AT_ONCE]}):
+            found[row.pop("run_id")].append(StepRow(**row))
+    return found
+
+
+async def last_seq(reader: Reader, run: RunRow) -> int:
+    row = await reader.first(_OF_RUN.order_by(None).order_by(steps.c.seq.desc()).limit(1), run.key)
+    return int(row["seq"]) if row else 0

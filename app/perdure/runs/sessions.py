@@ -1,0 +1,95 @@
+"""A session's runs take turns, in order of arrival. Its row says whose turn it is."""
+
+from sqlalchemy import bindparam, func, literal_column
+
+from perdure.db.dialects import Upsert
+from perdure.db.scope import BOUND
+from perdure.db.tables.runs import runs, sessions
+from perdure.db.transaction import Reader, Transaction
+from perdure.runs.rows import RunRow
+
+_JOIN = Upsert(
+    sessions,
+    lambda insert: insert.on_conflict_do_update(
+        index_elements=list(sessions.primary_key),
+        set_={
+            "last_position": sessions.c.last_position + literal_column("1"),
+            "active_run_id": func.coalesce(sessions.c.active_run_id, insert.excluded.active_run_id),
+            "updated_at": insert.excluded.updated_at,
+        },
+    ).returning(sessions.c.last_position, sessions.c.active_run_id),
+)
+_THIS = (
+    (sessions.c.user_id == bindparam("of_user"))
+    & (sessions.c.app_id == bindparam("of_app"))
+    & (sessions.c.id == bindparam("of_session"))
+)
+_LOCK = BOUND.select(sessions).where(_THIS).with_for_update()
+_UPDATE = BOUND.update(sessions).where(_THIS)
+_LEAVE = _UPDATE.values(active_run_id=func.nullif(sessions.c.active_run_id, bindparam("of_run"))).returning(
+    sessions.c.last_position, sessions.c.active_run_id
+)
+_IN_SESSION = (
+    (runs.c.session_id == bindparam("of_session"))
+    & (runs.c.user_id == bindparam("of_user"))
+    & (runs.c.app_id == bindparam("of_app"))
+    & runs.c.position.is_not(None)
+)
+_RUNS = BOUND.select(runs).where(_IN_SESSION)
+_EARLIER = _RUNS.where(runs.c.position < bindparam("of_position")).order_by(runs.c.position)
+_UNFINISHED = _RUNS.where(runs.c.finished_at.is_(None)).order_by(runs.c.position)
+_NEXT = _UNFINISHED.where(runs.c.position > bindparam("of_position")).limit(1).with_for_update(key_share=True)
+_LATEST = _RUNS.order_by(runs.c.position.desc()).limit(1)
+
+
+def _key(run: RunRow) -> dict[str, str]:
+    return {"of_tenant": run.tenant, "of_user": run.user_id, "of_app": run.app_id, "of_session": run.session_id}
+
+
+async def join(tx: Transaction, run: RunRow) -> bool:
+    """Lock the session, making it if need be, and give the run its position. Return whether it is the run's turn."""
+    names = {"tenant": run.tenant, "user_id": run.user_id, "app_id": run.app_id, "id": run.session_id}
+    first = {"last_position": 1, "active_run_id": run.id, "created_at": tx.now, "updated_at": tx.now}
+    session = await tx.one(_JOIN, names | first)
+    run.position = session["last_position"]
+    return bool(session["active_run_id"] == run.id)
+
+
+async def lock(tx: Transaction, run: RunRow) -> None:
+    await tx.first(_LOCK, _key(run))
+
+
+async def leave(tx: Transaction, run: RunRow) -> RunRow | None:
+    """Lock the session and give up the run's turn. Return the run whose turn it now is, locked."""
+    session = await tx.first(_LEAVE, {**_key(run), "of_run": run.id, "updated_at": tx.now})
+    if not session or session["active_run_id"] or session["last_position"] == run.position:
+        return None
+    if not (row := await tx.first(_NEXT, {**_key(run), "of_position": run.position})):
+        return None
+    await give_turn(tx, following := RunRow(**row))
+    return following
+
+
+async def give_turn(tx: Transaction, run: RunRow) -> None:
+    await tx.execute(_UPDATE, {**_key(run), "active_run_id": run.id, "updated_at": tx.now})
+
+
+async def unfinished(reader: Reader, run: RunRow) -> list[RunRow]:
+    return [RunRow(**row) for row in await reader.all(_UNFINISHED, _key(run))]
+
+
+async def earlier(reader: Reader, run: RunRow) -> list[RunRow]:
+    if (run.position or 1) == 1:
+        return []
+    return [RunRow(**row) for row in await reader.all(_EARLIER, {**_key(run), "of_position": run.position})]
+
+
+async def current(reader: Reader, tenant: str, app_id: str, user_id: str, session_id: str) -> RunRow | None:
+    """The run whose turn it is, or else the latest."""
+    key = {"of_tenant": tenant, "of_user": user_id, "of_app": app_id, "of_session": session_id}
+    row = await reader.first(_UNFINISHED.limit(1), key) or await reader.first(_LATEST, key)
+    return RunRow(**row) if row else None
+
+
+async def latest(reader: Reader, run: RunRow) -> RunRow:
+    return RunRow(**await reader.one(_LATEST, _key(run)))

@@ -1,0 +1,122 @@
+"""Every change of a run's status, but for the claim. The caller holds the run's lock, or passes a fenced commit.
+
+queued ──► running ──► completed | failed
+   ▲  ▲──────┘ │       any unfinished ──► cancelled | failed
+   └─ waiting ◄┘       failed | cancelled ──► queued
+"""
+
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+from sqlalchemy import bindparam
+
+from perdure.db.dialects import Upsert
+from perdure.db.scope import BOUND
+from perdure.db.tables.runs import runs
+from perdure.db.transaction import Transaction
+from perdure.runs import commits, events
+from perdure.runs.commits import USAGE_COLUMNS, Commit
+from perdure.runs.events import NewEvent, status_topic
+from perdure.runs.rows import THIS_RUN, RunRow
+from perdure.text import Json
+
+_CREATE = Upsert(
+    runs, lambda insert: insert.on_conflict_do_nothing(index_elements=["tenant", "id"]).returning(runs.c.id)
+)
+_CHANGE = BOUND.update(runs).where(THIS_RUN, runs.c.status == bindparam("of_status"))
+
+
+@dataclass(frozen=True)
+class Ending:
+    status: Literal["completed", "failed", "cancelled"]
+    output: Any = None
+    parsed: Any = None
+    error: Json | None = None
+
+    @classmethod
+    def failure(cls, code: str, message: str) -> Self:
+        return cls("failed", error={"code": code, "message": message})
+
+    def event(self, tx: Transaction) -> NewEvent:
+        data = {"output": self.output, "error": self.error}
+        return NewEvent(f"run.{self.status}", tx.now, {key: value for key, value in data.items() if value is not None})
+
+    def columns(self, tx: Transaction) -> Json:
+        result = {"output": self.output, "parsed": self.parsed, "error": self.error}
+        return {"status": self.status, "finished_at": tx.now, "worker_id": None, "ready_at": None, **result}
+
+
+def queue_topic(queue: str) -> str:
+    return f"queue/{queue}"
+
+
+def worker_topic(worker_id: str) -> str:
+    return f"worker/{worker_id}"
+
+
+async def create(tx: Transaction, run: RunRow) -> bool:
+    """Insert it, unless its id is taken. With a `worker_id` it starts out claimed."""
+    queued = [NewEvent("run.queued", tx.now, {})]
+    run.last_event_id = 0 if run.parent_id else 1
+    if not await tx.first(_CREATE, run.columns()):
+        return False
+    await (events.append(tx, run, queued) if run.parent_id else events.insert_reserved(tx, run, queued, 1))
+    if run.ready_at:
+        tx.notify(queue_topic(run.queue))
+    return True
+
+
+async def _change(tx: Transaction, run: RunRow, **columns: Any) -> None:
+    if await tx.execute(_CHANGE, {**run.key, "of_status": run.status, **columns}) != 1:
+        raise AssertionError(f"run {run.id} was changed without its lock")
+    if run.worker_id:
+        tx.notify(worker_topic(run.worker_id))
+    for name, value in columns.items():
+        setattr(run, name, value)
+
+
+async def make_ready(tx: Transaction, run: RunRow, **columns: Any) -> None:
+    """From queued behind something, from waiting, or from running on a worker that is gone."""
+    await _change(tx, run, status="queued", ready_at=tx.now, worker_id=None, **columns)
+    tx.notify(queue_topic(run.queue))
+
+
+async def park(tx: Transaction, commit: Commit, checkpoint_id: str | None) -> None:
+    await commits.apply(tx, commit, status="waiting", worker_id=None, checkpoint_id=checkpoint_id)
+    tx.notify(status_topic(commit.run.tenant, commit.run.root_id))
+
+
+async def hand_back(tx: Transaction, commit: Commit, checkpoint_id: str | None) -> None:
+    """It goes to the front of the queue, having waited its turn once."""
+    run = commit.run
+    await commits.apply(
+        tx, commit, status="queued", worker_id=None, ready_at=run.created_at, checkpoint_id=checkpoint_id
+    )
+    tx.notify(queue_topic(run.queue))
+
+
+async def take_back(tx: Transaction, run: RunRow, *, crashed: bool) -> None:
+    """Requeue a running run whose worker is not running it."""
+    await _change(tx, run, status="queued", worker_id=None, ready_at=run.created_at, crashes=run.crashes + crashed)
+    tx.notify(queue_topic(run.queue))
+
+
+async def finish(tx: Transaction, commit: Commit, ending: Ending) -> None:
+    """Ended by its own worker."""
+    await commits.apply(tx, commit, ending.event(tx), **ending.columns(tx))
+    tx.notify(status_topic(commit.run.tenant, commit.run.root_id))
+
+
+async def end(tx: Transaction, run: RunRow, ending: Ending) -> None:
+    """Ended from outside. Its worker, if it has one, is told."""
+    await _change(tx, run, **ending.columns(tx))
+    await events.append(tx, run, [ending.event(tx)])
+    tx.notify(status_topic(run.tenant, run.root_id))
+
+
+async def restart(tx: Transaction, run: RunRow, last_seq: int) -> None:
+    """From failed or cancelled. Its limits count afresh from here."""
+    allowance = {"seq": last_seq, **{name: getattr(run, name) for name in USAGE_COLUMNS}}
+    cleared = dict.fromkeys(("finished_at", "error", "output", "parsed"))
+    await make_ready(tx, run, crashes=0, restarts=run.restarts + 1, allowance=allowance, **cleared)
+    await events.append(tx, run, [NewEvent("run.queued", tx.now, {"resumed": True})])

@@ -1,0 +1,69 @@
+"""Agent definitions, stored once for each tenant by their content hash."""
+
+import time
+
+from pydantic import ValidationError
+from sqlalchemy import bindparam
+
+from perdure.db.database import Database
+from perdure.db.dialects import Upsert
+from perdure.db.scope import BOUND
+from perdure.db.tables.runs import agent_versions
+from perdure.db.transaction import Transaction
+from perdure.spec.definition import Definition
+from perdure.tenants.store import ensure_tenant
+
+_STORE = Upsert(agent_versions, lambda insert: insert.on_conflict_do_nothing())
+_READ = BOUND.select(agent_versions, agent_versions.c.definition).where(
+    agent_versions.c.version == bindparam("version")
+)
+_TRUST_SECONDS = 30
+_MAX_REMEMBERED = 1000
+
+
+class Unreadable(Exception):
+    """A definition uses something that this release does not know."""
+
+
+async def store(tx: Transaction, tenant: str, definition: Definition) -> None:
+    row = {"tenant": tenant, "version": definition.version, "definition": definition.stored, "created_at": tx.now}
+    await tx.execute(_STORE, row)
+
+
+async def pin_definition(tx: Transaction, tenant: str, definition: Definition) -> None:
+    await ensure_tenant(tx, tenant)
+    await store(tx, tenant, definition)
+
+
+class Versions:
+    """A process's memory of definitions, which never change."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._known: dict[str, Definition] = {}
+        self._stored_at: dict[tuple[str, str], float] = {}
+
+    async def pin(self, tenant: str, definition: Definition) -> None:
+        """Make sure that it is stored. That is checked again now and then, since a tenant can be erased."""
+        key = (tenant, definition.version)
+        if time.monotonic() - self._stored_at.get(key, -_TRUST_SECONDS) >= _TRUST_SECONDS:
+            await self._database.transact(pin_definition, tenant, definition)
+            self._remember(definition.version, definition)
+            self._stored_at[key] = time.monotonic()
+
+    async def get(self, tenant: str, version: str) -> Definition:
+        if (definition := self._known.get(version)) is None:
+            stored = await self._database.scalar(_READ, {"of_tenant": tenant, "version": version})
+            try:
+                definition = Definition.model_validate(stored)
+            except ValidationError as error:
+                places = ", ".join(".".join(map(str, problem["loc"])) for problem in error.errors())
+                raise Unreadable(f"a release of Perdure that understands its definition ({places})") from None
+            self._remember(version, definition)
+        return definition
+
+    def _remember(self, version: str, definition: Definition) -> None:
+        if len(self._known) > _MAX_REMEMBERED or len(self._stored_at) > 100 * _MAX_REMEMBERED:
+            self._known.clear()
+            self._stored_at.clear()
+        self._known[version] = definition

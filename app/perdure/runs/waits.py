@@ -1,0 +1,63 @@
+"""What a parked run waits for. A row lives from the park until it is settled; the last to go requeues the run."""
+
+from dataclasses import asdict, dataclass
+from datetime import datetime
+from typing import Literal
+
+from sqlalchemy import bindparam, insert, select
+
+from perdure.db.scope import BOUND
+from perdure.db.tables.runs import waits
+from perdure.db.transaction import Reader, Transaction
+from perdure.runs import transitions
+from perdure.runs.rows import RunRow
+
+WaitKind = Literal["approval", "child", "timer", "signal"]
+
+_OF_RUN = waits.c.run_id == bindparam("of_run")
+_THIS = _OF_RUN & (waits.c.seq == bindparam("of_seq"))
+_LIST = BOUND.select(waits, *waits.c["seq", "kind", "subject", "due_at"]).where(_OF_RUN).order_by(waits.c.seq)
+_DUE = (
+    select(*waits.c["tenant", "run_id", "seq"])
+    .where(waits.c.due_at <= bindparam("now"))
+    .order_by(waits.c.due_at)
+    .limit(bindparam("limit"))
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    seq: int
+    kind: WaitKind
+    subject: str | None = None
+    due_at: datetime | None = None
+
+
+async def add(tx: Transaction, run: RunRow, new: list[Wait]) -> None:
+    if new:
+        await tx.execute(insert(waits), [{"tenant": run.tenant, "run_id": run.id, **asdict(wait)} for wait in new])
+
+
+async def of_run(reader: Reader, run: RunRow) -> list[Wait]:
+    return [Wait(**row) for row in await reader.all(_LIST, run.key)]
+
+
+async def settle(tx: Transaction, run: RunRow, seq: int) -> None:
+    """The caller holds the run's lock."""
+    removed = await tx.execute(BOUND.delete(waits).where(_THIS), {**run.key, "of_seq": seq})
+    if removed and not await tx.first(_LIST.limit(1), run.key):
+        await transitions.make_ready(tx, run)
+
+
+async def postpone(tx: Transaction, run: RunRow, seq: int, due_at: datetime | None) -> None:
+    await tx.execute(BOUND.update(waits).where(_THIS), {**run.key, "of_seq": seq, "due_at": due_at})
+
+
+async def clear(tx: Transaction, run: RunRow) -> None:
+    await tx.execute(BOUND.delete(waits).where(_OF_RUN), run.key)
+
+
+async def due(reader: Reader, limit: int) -> list[tuple[str, str, int]]:
+    """Of every tenant, the longest overdue first: tenant, run id and seq."""
+    rows = await reader.all(_DUE, {"now": reader.now, "limit": limit})
+    return [(row["tenant"], row["run_id"], row["seq"]) for row in rows]
