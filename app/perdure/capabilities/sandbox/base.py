@@ -1,0 +1,42 @@
+"""What an executor is given and what it gives back. Implement `Executor` to run processes somewhere else."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, Protocol
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    argv: tuple[str, ...]
+    stdin: bytes = b""
+    workdir: Path
+    """A temporary copy of the workspace. What the process leaves in it is saved."""
+    mounts: Mapping[str, Path] = field(default_factory=dict)
+    """Folders to show at these paths under the working folder. The originals must stay unchanged."""
+    code: tuple[Path, ...] = ()
+    """Folders that `argv` refers to by their own absolute paths."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    """The whole environment, but for HOME and TMPDIR, which the executor sets."""
+    timeout: float
+    max_memory: int
+    max_output: int
+    network: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    exit_code: int
+    stdout: str = ""
+    stderr: str = ""
+    stopped_by: Literal["time", "output"] | None = None
+    """The limit that ended the process, if one did."""
+
+
+class Executor(Protocol):
+    isolated: bool
+    """Whether a process is kept from the host's files and processes. If not, `bash` is gated by default."""
+
+    async def run(self, job: Job) -> Outcome:
+        """Run the job to its end or its limit. Leave no process behind, even when cancelled."""
+        ...

@@ -1,0 +1,57 @@
+"""Runs processes in Linux namespaces, where they see the system's programs, their workspace and nothing else."""
+
+import shutil
+import subprocess
+import sys
+from functools import cache
+
+from perdure.capabilities.sandbox.base import Job, Outcome
+from perdure.capabilities.sandbox.process import supervise
+from perdure.errors import ConfigError
+from perdure.files.folders import temp_folder
+
+_WORKSPACE = "/workspace"
+# Not all of /usr or /etc: images keep their application in /usr/src, and secrets in /etc.
+_SYSTEM = (
+    *(f"{root}/{name}" for root in ("", "/usr") for name in ("bin", "sbin", "lib", "lib32", "lib64")),
+    *(f"/usr/{name}" for name in ("libexec", "include", "share", "local/bin", "local/lib", "local/share")),
+    *(f"/etc/{name}" for name in ("alternatives", "fonts", "ld.so.cache", "localtime", "passwd", "group")),
+    *(f"/etc/{name}" for name in ("hosts", "resolv.conf", "nsswitch.conf", "ssl/certs", "pki/tls/certs")),
+)
+
+
+class BubblewrapExecutor:
+    isolated = True
+
+    def __init__(self) -> None:
+        self._command = _working_command()
+
+    async def run(self, job: Job) -> Outcome:
+        async with temp_folder() as scratch:
+            argv = [*self._command, *(["--share-net"] if job.network else [])]
+            # /tmp comes first, since it would hide what is bound beneath it.
+            argv += ["--bind", str(scratch), "/tmp", *_visible_programs(), "--bind", str(job.workdir), _WORKSPACE]
+            for folder in job.code:
+                argv += ["--ro-bind", str(folder), str(folder)]
+            for at, folder in job.mounts.items():
+                argv += ["--ro-bind", str(folder), f"{_WORKSPACE}/{at}"]
+            argv += ["--remount-ro", "/", "--chdir", _WORKSPACE, "--", *job.argv]
+            return await supervise(job, argv, {**job.env, "HOME": "/tmp", "TMPDIR": "/tmp"}, scratch)
+
+
+def _visible_programs() -> list[str]:
+    paths = dict.fromkeys([*_SYSTEM, *(p for p in (sys.base_prefix, sys.prefix) if p not in ("/", "/usr"))])
+    return [word for path in paths for word in ("--ro-bind-try", path, path)]
+
+
+@cache
+def _working_command() -> tuple[str, ...]:
+    """Containers often forbid namespaces. That should stop the service from starting, not fail each call."""
+    if not (program := shutil.which("bwrap")):
+        raise ConfigError("The sandbox's executor is bubblewrap, but `bwrap` is not installed")
+    command: tuple[str, ...] = (program, "--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL")
+    command += ("--proc", "/proc", "--ro-bind-try", "/proc/sys", "/proc/sys", "--dev", "/dev")
+    trial = subprocess.run([*command, *_visible_programs(), "/bin/true"], capture_output=True, text=True, env={})
+    if trial.returncode:
+        raise ConfigError(f"bubblewrap can't make a sandbox on this machine: {trial.stderr.strip()}")
+    return command

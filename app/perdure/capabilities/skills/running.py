@@ -1,0 +1,42 @@
+"""The tool that runs a skill's script."""
+
+import json
+import sys
+
+from perdure.capabilities.base import Tool, ToolContext, ToolError
+from perdure.capabilities.sandbox.runner import WIND_DOWN_SECONDS, Runner
+from perdure.capabilities.schema_tool import json_schema_validator
+from perdure.capabilities.skills.skill import Skill
+from perdure.spec.definition import ToolSchema
+from perdure.spec.sandbox import SandboxSpec
+from perdure.text import Json
+
+
+def script_tool(skill: Skill, sandbox: SandboxSpec) -> Tool:
+    script, folder, runner = skill.script, skill.folder, Runner(sandbox)
+    assert script and folder
+
+    async def invoke(arguments: Json, ctx: ToolContext) -> str:
+        argv, stdin = [sys.executable, str(script.path)], json.dumps(arguments, ensure_ascii=False)
+        finished = await runner.run(ctx, argv, stdin=stdin, timeout=script.timeout, code=[folder])
+        outcome = finished.outcome
+        if outcome.exit_code or outcome.stopped_by:
+            failure = f"{skill.slug} failed" + ("." if outcome.stopped_by else f" with exit code {outcome.exit_code}.")
+            lines = [failure, *finished.notes, outcome.stderr.strip(), outcome.stdout.strip()]
+            raise ToolError("\n".join(filter(None, lines)))
+        return "\n".join([outcome.stdout.removesuffix("\n"), *(f"[{note}]" for note in finished.notes)])
+
+    schema = ToolSchema(
+        name=skill.slug,
+        description=skill.description,
+        parameters=script.parameters,
+        effect=script.effect,
+        capability_id=skill.capability_id or f"{skill.plugin_id or 'skills'}.{skill.slug}",
+    )
+    return Tool(
+        schema=schema,
+        validate=json_schema_validator(script.parameters),
+        invoke=invoke,
+        timeout=script.timeout + WIND_DOWN_SECONDS if script.timeout else None,
+        tags=skill.tags,
+    )

@@ -1,0 +1,45 @@
+"""A skill: instructions for a model, with or without files and a script."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from perdure.spec.definition import Effect
+from perdure.text import Json
+
+
+@dataclass(frozen=True, kw_only=True)
+class Script:
+    """What makes a skill a tool."""
+
+    path: Path
+    parameters: Json
+    """JSON Schema."""
+    timeout: float | None = None
+    effect: Effect = "write"
+
+
+@dataclass(frozen=True)
+class Skill:
+    name: str
+    description: str
+    body: str = ""
+    folder: Path | None = None
+    files: tuple[str, ...] = ()
+    """The other files in its folder, as relative paths."""
+    script: Script | None = None
+    tags: tuple[str, ...] = ()
+    plugin_id: str | None = None
+    capability_id: str | None = None
+    allowed_tools: tuple[str, ...] = ()
+    """What its author expects it to use. This grants nothing and lifts no gate."""
+    metadata: Json = field(default_factory=dict)
+    """The front matter's `license` and `compatibility`, and whatever stands under `metadata`."""
+
+    @property
+    def slug(self) -> str:
+        """Its name in the characters that providers accept for a tool's, and that a shell needs no quotes for."""
+        for name in (self.name, self.folder.name if self.folder else ""):
+            if slug := re.sub(r"[^A-Za-z0-9_-]+", "-", name).strip("-")[:64]:
+                return slug
+        return "skill"
