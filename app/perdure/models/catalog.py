@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,6 +15,23 @@ _KEPT = re.compile(
 )
 # Chat routes that litellm's table of endpoints leaves out.
 _UNLISTED = {"aiohttp_openai", "databricks_agent", "nano-gpt", "sagemaker_nova", "vertex_ai_beta"}
+
+
+@dataclass(frozen=True, slots=True)
+class Listing:
+    name: str
+    provider: str | None
+    facts: Json
+    """Empty for a model that is not listed."""
+
+    @property
+    def priced(self) -> bool:
+        return any("_cost_per_" in fact or fact == "tiered_pricing" for fact in self.facts)
+
+    @property
+    def context_window(self) -> int | None:
+        window = self.facts.get("max_input_tokens")
+        return int(window) if isinstance(window, int | float) and window > 0 else None
 
 
 def _read(name: str) -> Json:
@@ -47,11 +65,11 @@ def provider_of(model: str) -> str | None:
     return listed and re.sub(r"^(vertex_ai|bedrock)(-.*|_converse)$", r"\1", listed)
 
 
-def find(provider: str | None, model: str) -> tuple[str, Json]:
-    """The name under which a provider's model is listed, and its facts, which are empty if it isn't."""
-    if provider is None:
-        return model, {}
-    name, facts = _entry(f"{provider}/{model}")
-    if not facts and provider_of(model) == provider:
-        return _entry(model)
-    return name, facts
+def find(provider: str | None, model: str) -> Listing:
+    """With no provider, as behind a gateway, a model is taken for the listed one of the same name."""
+    if provider:
+        name, facts = _entry(f"{provider}/{model}")
+        if facts or provider_of(model) != provider:
+            return Listing(name, provider, facts)
+    name, facts = _entry(model)
+    return Listing(name, provider_of(model), facts)

@@ -3,7 +3,7 @@
 import math
 import re
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from email.utils import mktime_tz, parsedate_tz
 
 from perdure.models.base import ModelError
@@ -27,6 +27,13 @@ _NO_CREDIT = re.compile(
     r"|billing_(hard_limit_reached|not_active)|余额不足|欠费",
     re.IGNORECASE,
 )
+# One request that is larger than a minute's allowance comes as a 429, but no wait lets it through.
+_OVER_THE_RATE = re.compile(r"request too large for", re.IGNORECASE)
+_NO_CREDENTIALS = re.compile(
+    r"missing [\w ]{0,30}(api[ _]key|credentials)|api[ _]key[\w ]{0,30} (is required|must be set|is not set)"
+    r"|unable to locate credentials",
+    re.IGNORECASE,
+)
 _URL_SECRETS = re.compile(r"(?<=://)[^/\s]*@|(?<=[?&])(?:api[-_]?)?(?:key|token)=[^&\s'\"]+", re.IGNORECASE)
 _WRAPPING = re.compile(r"^(?:litellm\.\w+: |\w+Error: |\w+Exception(?: \w+)? ?[-:] ?|Error code: \d+ - )+")
 _TRANSPORT = {
@@ -38,41 +45,69 @@ _TRANSPORT = {
     "JSONDecodeError",  # half a body, or a gateway's page
 }
 _NO_CONNECTION = {"ConnectError", "ConnectTimeout", "ClientConnectorError", "ConnectionRefusedError", "gaierror"}
-_OUR_SIDE = {"ImportError", "UnsupportedParamsError", "UnsupportedProtocol", "InvalidURL", "UnicodeEncodeError"}
+_OUR_SIDE = {
+    "ImportError",
+    "UnsupportedParamsError",
+    "UnsupportedProtocol",
+    "InvalidURL",
+    "UnicodeEncodeError",
+    "DefaultCredentialsError",
+}
 
 
 class WrongEndpoint(ModelError):
     """Nothing answers at this URL, or it doesn't know the key or the model. Another URL might."""
 
 
-def classify(error: BaseException, model: str, secrets: Iterable[str | None] = ()) -> ModelError:
+class BadRequest(ModelError):
+    """The provider refuses something in the request."""
+
+
+def classify(error: BaseException, model: str, secrets: Sequence[str | None] = ()) -> ModelError:
+    """litellm invents a 500 for whatever it doesn't know and changes some statuses, so this looks at the causes."""
     chain = list(_chain(error))
     kinds = {kind.__name__ for link in chain for kind in type(link).__mro__}
-    # litellm invents a 500 for whatever it doesn't know, and changes some statuses. The first cause has the real one.
-    status = next((code for link in reversed(chain) if (code := _status(link))), None)
     said = " ".join(f"{str(link)[:4000]} {str(getattr(link, 'body', ''))[:4000]}" for link in chain)
-    detail = redact(_WRAPPING.sub("", str(error).partition("\nTraceback")[0]), secrets)[:_MAX_DETAIL].strip()
-    detail = printable(" ".join(detail.split())) or type(error).__name__
+    answered = next((_status(link) for link in chain if _is_http_error(link)), None)
+    status = answered or next((code for link in reversed(chain) if (code := _status(link))), None)
 
-    if kinds & _OUR_SIDE:
-        return ModelError(f"model {model} can't be called: {detail}")
-    if kinds & _NO_CONNECTION:
-        return WrongEndpoint(f"model {model} can't be reached: {redact(str(chain[-1]), secrets)}", retryable=True)
-    if kinds & _TRANSPORT and status in (None, 408, 500) and "HTTPStatusError" not in kinds:
-        return ModelError(f"model {model} gave no whole reply: {detail}", retryable=True)
-    message = f"model {model} failed{f' with HTTP {status}' if status else ''}: {detail}"
-    if status not in (401, 403, 429) and (
-        status == 413 or "ContextWindowExceededError" in kinds or _TOO_LONG.search(said)
-    ):
-        return ModelError(message, too_long=True)
-    if status in (401, 403, 404):
+    def told(what: str, cause: BaseException = error) -> str:
+        text = re.split(r"\nTraceback|\s+Original exception:", _WRAPPING.sub("", str(cause)))[0]
+        text = printable(" ".join(redact(text, secrets)[:_MAX_DETAIL].split()))
+        return f"model {model} {what}: {text or type(chain[-1]).__name__}"
+
+    if not answered:
+        if kinds & _NO_CONNECTION:
+            return WrongEndpoint(told("can't be reached", chain[-1]), retryable=True)
+        if kinds & _OUR_SIDE or _NO_CREDENTIALS.search(said):
+            return ModelError(told("can't be called"))
+        if kinds & _TRANSPORT:
+            return ModelError(told("gave no whole reply"), retryable=True)
+    message = told(f"failed with HTTP {answered}" if answered else "failed")
+    if status in (401, 403):
         return WrongEndpoint(message)
-    if status and (status in (408, 409, 425, 429) or status >= 500) and not _NO_CREDIT.search(said):
-        return ModelError(message, retryable=True, retry_after=_retry_after(chain))
-    return ModelError(message)
+    if _NO_CREDIT.search(said) and "#token-limit" not in said:  # Alibaba has OpenAI's code for a limit by the minute
+        return ModelError(message)
+    if _OVER_THE_RATE.search(said) or status == 413:
+        return ModelError(message, too_long=True)
+    if status != 429 and ("ContextWindowExceededError" in kinds or _TOO_LONG.search(said)):
+        return ModelError(message, too_long=True)
+    if status == 404:
+        return WrongEndpoint(message)
+    # An APIError with no status came inside a stream, after a 200.
+    if (status in (408, 409, 425, 429) or status >= 500) if status else "APIError" in kinds:
+        return ModelError(message, retryable=True, retry_after=_retry_after(chain, said))
+    return (BadRequest if status in (400, 422) else ModelError)(message)
 
 
-def redact(text: str, secrets: Iterable[str | None]) -> str:
+def _is_http_error(error: BaseException) -> bool:
+    kinds = {kind.__name__ for kind in type(error).__mro__}
+    return "HTTPStatusError" in kinds or (
+        "APIStatusError" in kinds and not type(error).__module__.startswith("litellm")
+    )
+
+
+def redact(text: str, secrets: Sequence[str | None]) -> str:
     for secret in secrets:
         # Placeholders such as "x" are no secret, and replacing them would garble the message.
         if secret and len(secret) > 3:
@@ -90,16 +125,19 @@ def _chain(error: BaseException | None) -> Iterator[BaseException]:
 
 def _status(error: BaseException) -> int | None:
     status = getattr(error, "status_code", None) or getattr(getattr(error, "response", None), "status_code", None)
+    status = status or getattr(error, "code", None)  # in a stream, and in Google's errors
+    status = int(status) if isinstance(status, str) and re.fullmatch("[0-9]{3}", status) else status
     return status if isinstance(status, int) and 300 <= status < 600 else None
 
 
-def _retry_after(chain: list[BaseException]) -> float | None:
+def _retry_after(chain: list[BaseException], said: str) -> float | None:
     for link in reversed(chain):
         response = getattr(link, "response", None)
         for headers in (getattr(response, "headers", None), getattr(link, "headers", None)):
             if isinstance(headers, Mapping) and (wait := _wait({k.lower(): v for k, v in headers.items()})) is not None:
                 return min(max(wait, 0), _MAX_RETRY_AFTER)
-    return None
+    in_body = re.search(r"""retryDelay\W+(\d{1,4}(?:\.\d+)?)s""", said)  # Google sends no header
+    return float(in_body[1]) if in_body else None
 
 
 def _wait(headers: Mapping[str, str]) -> float | None:

@@ -5,9 +5,11 @@ Its own loop also keeps its import off theirs, and its executor clear of blockin
 """
 
 import asyncio
+import atexit
 import os
 import threading
 from collections.abc import Coroutine
+from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar
 
@@ -27,9 +29,9 @@ _lock = threading.Lock()
 _loops: dict[int, asyncio.AbstractEventLoop] = {}  # by process id: a fork has no copy of the thread
 
 
-async def run(work: Coroutine[Any, Any, T]) -> T:
-    """Await `work` on litellm's loop. Cancelling the caller cancels it."""
-    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, _loop()))
+def run(work: Coroutine[Any, Any, T]) -> asyncio.Future[T]:
+    """Start `work` on litellm's loop. Cancelling the future cancels it."""
+    return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, _loop()))
 
 
 @cache
@@ -41,7 +43,43 @@ def library() -> Any:
 
     litellm.suppress_debug_info = True
     litellm.disable_hf_tokenizer_download = True
+    # Its default takes 100 equal pieces in a row, as in a long rule or a table of zeros, for a failure.
+    litellm.REPEATED_STREAMING_CHUNK_LIMIT = 10_000
+    atexit.register(_shut_down)  # after litellm's own handlers, so that it runs before them
     return litellm
+
+
+async def warm() -> None:
+    """Import litellm and call it once, in memory, since much of it loads only on first use."""
+    litellm = library()
+    import httpx2
+    from openai import AsyncOpenAI
+
+    choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": "."}}
+    answer = {"id": "warm", "object": "chat.completion", "created": 0, "model": "warm", "choices": [choice]}
+    transport = httpx2.MockTransport(lambda _: httpx2.Response(200, json=answer))
+    async with AsyncOpenAI(api_key="none", http_client=httpx2.AsyncClient(transport=transport)) as client:
+        messages = [{"role": "user", "content": "."}]
+        nowhere = {"api_base": "http://127.0.0.1:0", "api_key": "none", "max_retries": 0, "no-log": True}
+        await litellm.acompletion("custom_openai/warm", messages, client=client, **nowhere)
+
+
+def _shut_down() -> None:
+    """Close connections on the loop that owns them. litellm would try on a new one, and leave warnings."""
+
+    async def close() -> None:
+        from litellm.litellm_core_utils.logging_worker import GLOBAL_LOGGING_WORKER
+
+        await GLOBAL_LOGGING_WORKER.flush()
+        tasks = asyncio.all_tasks() - {asyncio.current_task()}
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        await library().close_litellm_async_clients()
+
+    if loop := _loops.get(os.getpid()):
+        with suppress(TimeoutError):
+            asyncio.run_coroutine_threadsafe(close(), loop).result(2)
 
 
 def _loop() -> asyncio.AbstractEventLoop:

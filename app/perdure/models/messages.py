@@ -1,8 +1,12 @@
 """Messages on their way to a model, and replies on their way back."""
 
+import json
 from typing import Any
 
 from perdure.text import Json, as_stored, dumps
+
+SERVED_BY = "served_by"
+"""On a reply that has fields of a provider's own: whose they are. It is never sent."""
 
 
 class MalformedReply(ValueError):
@@ -34,6 +38,16 @@ def lend(messages: list[Json]) -> list[Json]:
         else:
             lent.append(detached(message))
     return lent
+
+
+def as_object(arguments: str) -> str:
+    """Many servers parse earlier calls, and would refuse the very turn in which the model can correct a broken one."""
+    try:
+        if isinstance(json.loads(arguments), dict):
+            return arguments
+    except (ValueError, RecursionError):
+        pass
+    return dumps({"invalid_arguments": arguments})
 
 
 def assistant_message(raw: Any) -> Json:

@@ -5,11 +5,11 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from urllib.parse import urlsplit
 
 from perdure.models import catalog
-from perdure.models.vendors import ALIASES, OPENAI_COMPATIBLE, SERVICES, Service, native
+from perdure.models.vendors import ALIASES, OPENAI_COMPATIBLE, SERVICES, Service, Vendor, native
 from perdure.spec.provider import Price, ProviderSpec
-from perdure.text import Json
 
 _NAME = re.compile(r"([^/:\s]+)[/:](\S(?:.*\S)?)")
 
@@ -25,7 +25,8 @@ class Route:
     model: str
     api: str
     spec: ProviderSpec
-    base_url: str | None = field(repr=False)
+    urls: tuple[str | None, ...] = field(repr=False)
+    """The base URL, then any fallback. None leaves it to litellm."""
     key_variables: tuple[str, ...]
     needs_key: bool
     listed_as: str | None
@@ -46,38 +47,41 @@ class Route:
         return self.spec.prices.get(self.model) or self.spec.prices.get(self.name) or self.spec.prices.get("*")
 
     @property
-    def facts(self) -> Json:
-        return catalog.find(self.listed_as, self.model)[1]
+    def listing(self) -> catalog.Listing:
+        return catalog.find(self.listed_as, self.model)
 
 
 def resolve(name: str, providers: Mapping[str, ProviderSpec]) -> Route:
-    written, model = _split(name)
-    known_as = _canonical(written)
-    provider = written if written in providers else next((p for p in providers if _canonical(p) == known_as), known_as)
+    written, model = _split(name, providers)
+    vendor = _canonical(written)
+    provider = written if written in providers else next((p for p in providers if _canonical(p) == vendor), vendor)
     spec = providers.get(provider) or ProviderSpec()
-    service = SERVICES.get(known_as) or (native(known_as) if known_as in catalog.providers() else None)
-    if spec.api:
-        if spec.api not in catalog.providers():
-            raise UnknownModel(f"providers.{provider}.api: litellm has no provider {spec.api!r}")
-        # Another name for a known API has its prices, but its variables are not this provider's own.
-        own_variables = service.key_variables if service else ()
-        service = Service(
-            spec.api, service and service.base_url, own_variables, service.listed_as if service else spec.api
-        )
-    elif spec.vertex_credentials_file and not spec.base_url:
-        service = native("vertex_ai")
-    elif spec.base_url and not (service and service.api == "deepseek"):
-        service = Service(
-            OPENAI_COMPATIBLE, None, service.key_variables if service else (), service and service.listed_as
-        )
-    if service is None:
+    if spec.api and spec.api not in catalog.providers():
+        raise UnknownModel(f"model {name}: providers.{provider}.api is {spec.api!r}, which litellm doesn't know")
+    service = SERVICES.get(vendor) or (native(vendor) if vendor in catalog.providers() else None)
+    api = _api(vendor, spec, service)
+    if api is None:
         raise UnknownModel(_no_such_provider(name, written, providers))
-    base_url = spec.base_url or service.base_url
+    # A provider under a name of its own has no variables: another vendor's key must not reach its URL.
+    service = service or Service(api, listed_as=None if api == OPENAI_COMPATIBLE else api)
+    urls = [spec.base_url or service.base_url, *filter(None, [spec.fallback_base_url])]
+    if vendor == Vendor.OLLAMA and api == OPENAI_COMPATIBLE:
+        urls[0] = spec.base_url or os.environ.get("OLLAMA_API_BASE", "").rstrip("/") or service.base_url
+        urls = [f"{url}/v1" if url and not urlsplit(url).path else url for url in urls]
     # A server of one's own may well ask for no key.
-    needs_key = bool(service.key_variables) and not spec.base_url and not _redirected(service.api)
-    return Route(
-        name, provider, model, service.api, spec, base_url, service.key_variables, needs_key, service.listed_as
-    )
+    needs_key = bool(service.key_variables) and not (spec.base_url or spec.vertex_credentials_file or _redirected(api))
+    return Route(name, provider, model, api, spec, tuple(urls), service.key_variables, needs_key, service.listed_as)
+
+
+def _api(vendor: str, spec: ProviderSpec, service: Service | None) -> str | None:
+    if spec.api:
+        return spec.api
+    if spec.base_url:
+        # These two serve their own API at the root of a host, and OpenAI's only under a path.
+        return vendor if vendor in ("anthropic", "azure") and not urlsplit(spec.base_url).path else OPENAI_COMPATIBLE
+    if spec.vertex_credentials_file:
+        return "vertex_ai"
+    return service.api if service else None
 
 
 def _canonical(provider: str) -> str:
@@ -88,10 +92,12 @@ def _redirected(api: str) -> bool:
     return api == "openai" and bool(os.environ.get("OPENAI_BASE_URL") or os.environ.get("OPENAI_API_BASE"))
 
 
-def _split(name: str) -> tuple[str, str]:
-    if "/" not in name and ("." in name.partition(":")[0] or ":" not in name) and (owner := catalog.provider_of(name)):
+def _split(name: str, providers: Mapping[str, ProviderSpec]) -> tuple[str, str]:
+    match = _NAME.fullmatch(name.strip())
+    may_be_bare = not match or (match[1] not in providers and _canonical(match[1]) not in SERVICES)
+    if may_be_bare and "/" not in name and (owner := catalog.provider_of(name)):
         return owner, name
-    if not (match := _NAME.fullmatch(name.strip())):
+    if not match:
         raise UnknownModel(f"{name!r} is not a model's name; write provider/model, such as openai/gpt-4o")
     if match[1] == "python":
         raise UnknownModel(f"model {name}: no loaded plugin has that function (the form is python/FILE:FUNCTION)")

@@ -52,8 +52,8 @@ SERVICES: dict[str, Service] = {
     Vendor.ALIYUN: _compatible(
         "https://dashscope.aliyuncs.com/compatible-mode/v1", "ALIYUN_KEY", "DASHSCOPE_API_KEY", listed_as="dashscope"
     ),
-    Vendor.DEEPSEEK: Service(
-        "deepseek", "https://api.deepseek.com/v1", ("DEEPSEEK_KEY", "DEEPSEEK_API_KEY"), "deepseek"
+    Vendor.DEEPSEEK: _compatible(
+        "https://api.deepseek.com/v1", "DEEPSEEK_KEY", "DEEPSEEK_API_KEY", listed_as="deepseek"
     ),
     Vendor.DOUBAO: _compatible(
         "https://ark.cn-beijing.volces.com/api/v3",
@@ -68,8 +68,7 @@ SERVICES: dict[str, Service] = {
     Vendor.MOONSHOT: _compatible(
         "https://api.moonshot.cn/v1", "MOONSHOT_KEY", "MOONSHOT_API_KEY", listed_as="moonshot"
     ),
-    # litellm's `ollama` route imitates tool calls in the prompt; `ollama_chat` uses the runtime's own.
-    Vendor.OLLAMA: Service("ollama_chat", listed_as="ollama"),
+    Vendor.OLLAMA: _compatible("http://localhost:11434/v1", listed_as="ollama"),
     Vendor.OPENAI: native("openai", "OPENAI_API_KEY"),
     Vendor.QIANFAN: _compatible("https://qianfan.baidubce.com/v2", "QIANFAN_KEY"),
     Vendor.STEPFUN: _compatible("https://api.stepfun.com/v1", "STEPFUN_KEY"),

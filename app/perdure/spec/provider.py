@@ -31,6 +31,8 @@ class Price(Spec):
     output: _Dollars
     cached_input: _Dollars | None = None
     """For input read from the provider's cache; by default the same as `input`."""
+    image: _Dollars = 0
+    """Dollars for each image made, on top of its tokens."""
 
 
 class ProviderSpec(Spec):
@@ -39,7 +41,7 @@ class ProviderSpec(Spec):
     fallback_base_url: _BaseUrl = Field(default=None, repr=False)
     """Tried when `base_url` can't be reached or doesn't know the key, such as a vendor's other region."""
     api: str | None = None
-    """The litellm provider whose API is spoken, such as `anthropic` or `azure`. With `base_url`, OpenAI's by default."""
+    """The litellm provider to speak as, such as `anthropic` or `azure`. With `base_url`, by default OpenAI's."""
     vertex_credentials_file: Annotated[str | None, BeforeValidator(_unless_blank)] = None
     max_concurrency: int | None = Field(default=None, ge=1)
     """Calls at once from one process."""

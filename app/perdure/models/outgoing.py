@@ -1,0 +1,61 @@
+"""A conversation as one provider needs it."""
+
+from perdure.models.messages import SERVED_BY, as_object
+from perdure.models.routes import Route
+from perdure.models.vendors import OPENAI_COMPATIBLE
+from perdure.text import Json, as_stored
+
+# litellm builds these APIs' requests from the fields it knows. The other routes pass a message on as it is.
+_TRANSLATED = {"anthropic", "bedrock", "gemini", "vertex_ai"}
+_CACHE_MARK = {"type": "ephemeral"}
+
+
+def conversation(route: Route, messages: list[Json], has_tools: bool) -> list[Json]:
+    """A copy, since litellm changes what it is given."""
+    messages = [_sendable(route, m) if m["role"] == "assistant" else m for m in as_stored(messages)]
+    # Anthropic's APIs refuse an empty system prompt.
+    messages = [m for m in messages if m.get("content") or m["role"] != "system"]
+    if _caches_on_request(route) and messages:
+        if messages[0]["role"] == "system":
+            _mark(messages[0])
+        # Writing to the cache costs extra, which a lone question never earns back.
+        if has_tools or any(message["role"] == "assistant" for message in messages):
+            _mark(messages[-1])
+    return messages
+
+
+def response_format(route: Route, schema: Json | None, has_tools: bool) -> Json | None:
+    if not schema or schema.get("type") != "object":
+        return None
+    # Elsewhere a schema constrains every turn, and the model can no longer call a tool.
+    if has_tools and route.api not in ("openai", "azure"):
+        return None
+    facts = route.listing.facts
+    if facts.get("supports_response_schema") or (route.api == OPENAI_COMPATIBLE and not facts):
+        return {"type": "json_schema", "json_schema": {"name": "answer", "schema": as_stored(schema)}}
+    return None
+
+
+def _sendable(route: Route, message: Json) -> Json:
+    if message.pop(SERVED_BY, route.provider) != route.provider and route.api not in _TRANSLATED:
+        # After a fallback: one provider's own fields are unknown fields to the next.
+        calls = [{key: call[key] for key in ("id", "type", "function")} for call in message.get("tool_calls", ())]
+        message = {"role": "assistant", "content": message.get("content")} | ({"tool_calls": calls} if calls else {})
+    if message.get("content") is None and not message.get("tool_calls"):
+        message["content"] = ""
+    for call in message.get("tool_calls") or ():
+        call["function"]["arguments"] = as_object(call["function"]["arguments"])
+    return message
+
+
+def _caches_on_request(route: Route) -> bool:
+    if route.api == "anthropic":
+        return True
+    is_claude = route.api in ("bedrock", "vertex_ai", "openrouter") and "claude" in route.model
+    return is_claude and bool(route.listing.facts.get("supports_prompt_caching"))
+
+
+def _mark(message: Json) -> None:
+    content = message.get("content")
+    if content:
+        (content[-1] if isinstance(content, list) else message)["cache_control"] = dict(_CACHE_MARK)
