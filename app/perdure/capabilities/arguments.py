@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from typing import get_args
+from typing import cast, get_args
 
 from perdure.capabilities.base import InvalidArguments
 from perdure.errors import ConfigError
@@ -21,10 +21,8 @@ def checked_name(name: object, what: str = "tool") -> str:
 
 
 def checked_effect(effect: object, tool: str) -> Effect:
-    known: Effect
-    for known in get_args(Effect):
-        if effect == known:
-            return known
+    if effect in get_args(Effect):
+        return cast(Effect, effect)
     raise ConfigError(f"tool {tool!r}: effect must be 'read', 'idempotent' or 'write', not {effect!r}")
 
 

@@ -1,7 +1,8 @@
 """From a config to the catalog of agents that a process can run."""
 
+import asyncio
 import logging
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -13,11 +14,13 @@ from perdure.capabilities.index import Entry, Index, entries_of, listing_of
 from perdure.capabilities.listing import PluginListing
 from perdure.capabilities.plugin import PluginDescriptor
 from perdure.capabilities.roster import Member, Roster
+from perdure.capabilities.skill_plugins import skill_plugins
 from perdure.capabilities.sources import Sources
 from perdure.errors import ConfigError
 from perdure.models.base import ModelFunction
 from perdure.models.registry import Models
 from perdure.spec.config import Config
+from perdure.spec.mcp import McpSpec
 from perdure.spec.problems import InvalidConfig, Problem, has_errors
 
 logger = logging.getLogger(__name__)
@@ -64,9 +67,13 @@ async def assemble(config: Config, objects: Objects | None = None) -> AsyncItera
         sources = Sources(config, problems)
         placed = [*(("plugins", as_plugin(plugin)) for plugin in objects.plugins), *sources.plugins]
         placed += await _servers(config, stack, problems)
+        placed += [("skills", p) for p in skill_plugins(config, {plugin.id for _, plugin in placed}, problems)]
         plugins = _distinct(placed, problems)
         index = Index((entry for plugin in plugins for entry in entries_of(plugin)), (p.id for p in plugins))
-        roster = Roster(config, index, problems)
+        roster = Roster(config, index, sources.function_names, problems)
+        if roster.builtins.capabilities:
+            plugins = _distinct([("the built-in tools", roster.builtins), *placed], problems)
+        problems += _mount_problems(config)
         models = _models(config, list(roster.members.values()), sources, objects, problems)
         stack.push_async_callback(models.close)
         agents = {name: roster.loaded(member, objects.predicates) for name, member in roster.members.items()}
@@ -78,15 +85,27 @@ async def assemble(config: Config, objects: Objects | None = None) -> AsyncItera
 
 
 async def _servers(config: Config, stack: AsyncExitStack, problems: list[Problem]) -> _Placed:
-    placed = []
-    for position, server in enumerate(config.mcps):
-        where = f"mcps[{position}]"
+    async def reach(where: str, server: McpSpec) -> _Placed:
         try:
             tools = await stack.enter_async_context(mcp.connect(server, config.base_dir))
-            placed.append((where, replace(PluginDescriptor.of_tools(server.name, tools), description="An MCP server.")))
+            return [(where, replace(PluginDescriptor.of_tools(server.name, tools), description="An MCP server."))]
         except ConfigError as error:
             problems.append(Problem("error", where, error.message))
-    return placed
+            return []
+
+    async with asyncio.TaskGroup() as group:
+        tasks = [group.create_task(reach(f"mcps[{position}]", server)) for position, server in enumerate(config.mcps)]
+    return [placed for task in tasks for placed in task.result()]
+
+
+def _mount_problems(config: Config) -> Iterator[Problem]:
+    names = set()
+    for position, mount in enumerate(config.located_mounts):
+        if not mount.path.is_dir():
+            yield Problem("error", f"mounts[{position}]", f"{mount.path} is not a folder")
+        if mount.name in names:
+            yield Problem("error", f"mounts[{position}]", f"two mounts are named {mount.name!r}; give one an `at`")
+        names.add(mount.name)
 
 
 def _distinct(placed: _Placed, problems: list[Problem]) -> list[PluginDescriptor]:
@@ -129,6 +148,6 @@ def _models(
 
 def _model_object(sources: Sources, reference: str) -> object:
     found = sources.find(reference)
-    if isinstance(found, type) or not (callable(found) or hasattr(found, "complete") or hasattr(found, "bind_tools")):
+    if isinstance(found, type) or not (callable(found) or hasattr(found, "complete") or hasattr(found, "ainvoke")):
         raise ConfigError(f"{reference!r} is not a model; write `async def model(messages, tools)`")
     return found

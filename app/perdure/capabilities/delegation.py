@@ -12,7 +12,7 @@ _TASK: Json = {
     "prompt": {
         "type": "string",
         "minLength": 1,
-        "description": "The task, with all that is needed to do it. The other agent sees nothing else of this conversation.",
+        "description": "The task, with all that it needs: the other agent does not see this conversation.",
     },
     "attachments": {
         "type": "array",

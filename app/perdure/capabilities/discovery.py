@@ -18,7 +18,12 @@ class Declared:
 
 
 def discover(modules: Iterable[ModuleType]) -> Declared:
-    return declared_in([value for module in modules for value in list(vars(module).values())])
+    return declared_in([value for module in modules for value in _offered(module)])
+
+
+def _offered(module: ModuleType) -> list[object]:
+    names = vars(module)
+    return [value for name, value in names.items() if name in names.get("__all__", names)]
 
 
 def declared_in(values: Sequence[object]) -> Declared:

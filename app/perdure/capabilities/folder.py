@@ -32,15 +32,15 @@ def folder_plugin(
     declared_id = manifest.plugin_id or file.resolve().parent.name
     own = [plugin for plugin in declared.plugins if plugin.id == declared_id]
     capabilities = [*(c for plugin in own for c in plugin.capabilities), *declared.loose]
-    capabilities += _skills(file.parent, problems)
     for index, entry in enumerate(manifest.capabilities):
         names = [entry.capability_id.removeprefix(f"{declared_id}."), entry.name]
         if entry.system_prompt:
             capabilities.append(_from_entry(entry, names[0] or names[1], file))
             continue
         known = [capability.name for capability in capabilities]
-        if match := next((name for name in names if name in known), None):
-            position = known.index(match)
+        matches = [at for name in names for at, c in enumerate(capabilities) if name in (c.name, *c.aliases)]
+        if matches:
+            position = matches[0]
             capabilities[position] = _described(capabilities[position], entry)
         else:
             name = names[0] or names[1]
@@ -74,5 +74,7 @@ def _is_skill(folder: Path) -> bool:
     return any(file.name.lower() == "skill.md" for file in folder.iterdir())
 
 
-def _skills(folder: Path, problems: list[Problem]) -> list[Capability]:
-    return []
+def skill_folders(folder: Path) -> list[Path]:
+    """The plugin's folder itself, its subfolders that are skills, and `skills/`."""
+    children = [child for child in sorted(folder.glob("[!._]*")) if child.is_dir()]
+    return [path for path in (folder, *children) if _is_skill(path) or path == folder / "skills"]

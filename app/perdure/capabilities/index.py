@@ -27,6 +27,11 @@ class Entry:
     def name(self) -> str:
         return self.capability.name
 
+    def same_as(self, other: "Entry") -> bool:
+        """One plugin file may import a tool from another, which then has two ids."""
+        source = self.capability.source
+        return self.id == other.id or (source is not None and source is other.capability.source)
+
     @cached_property
     def tool(self) -> Tool | None:
         """How a model calls it. A skill that is only text has none."""
@@ -79,11 +84,15 @@ class Index:
         self._by_name: dict[str, list[Entry]] = defaultdict(list)
         for entry in self.by_id.values():
             self.by_plugin[entry.plugin].append(entry)
-            self._by_name[entry.name].append(entry)
+            for name in dict.fromkeys((entry.name, *entry.capability.aliases)):
+                self._by_name[name].append(entry)
 
     def named(self, reference: str) -> list[Entry]:
         """By capability id, or else by name, which several may share."""
-        return [self.by_id[reference]] if reference in self.by_id else self._by_name.get(reference, [])
+        if reference in self.by_id:
+            return [self.by_id[reference]]
+        known = self._by_name.get(reference, [])
+        return [entry for entry in known if entry.name == reference] or known  # a name beats an alias
 
     def in_plugin(self, reference: str) -> list[Entry] | None:
         """`shop.*` is the plugin even when a tool is named `shop` too."""
@@ -93,11 +102,11 @@ class Index:
         """What a name, a capability id or a plugin id stands for. A bare name is tried in the `home` plugin first."""
         named = self.named(reference)
         named = [entry for entry in named if entry.plugin == home] or named
-        if len(named) > 1:
+        if not all(entry.same_as(named[0]) for entry in named):
             raise ConfigError(
                 f"{reference!r} could be {' or '.join(entry.id for entry in named)}; write the one you mean"
             )
-        found = named or self.in_plugin(reference)
+        found = named[:1] or self.in_plugin(reference)
         if found is None:
             raise UnknownName(f"unknown {what} {reference!r}{self.nearest(reference)}")
         return found

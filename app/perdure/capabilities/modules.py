@@ -102,7 +102,10 @@ def _is_sibling(package: str, name: str) -> bool:
         return False
     installed = sys.modules[name].__spec__ if name in sys.modules else importlib.util.find_spec(name)
     # Any folder on sys.path counts as a namespace package, and must not hide a real file.
-    return installed is None or (installed.origin is None and sibling.origin is not None)
+    if installed is None or (installed.origin is None and sibling.origin is not None):
+        return True
+    # The folder is on sys.path too. A file that is already loaded as a plugin must not run a second time.
+    return installed.origin == sibling.origin and sibling.name in sys.modules
 
 
 @contextlib.contextmanager

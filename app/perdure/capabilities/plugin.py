@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from perdure.capabilities.arguments import as_tags, checked_name
 from perdure.capabilities.base import Tool
@@ -15,6 +15,9 @@ from perdure.errors import ConfigError
 from perdure.models.base import ModelFunction
 from perdure.spec.agent import AgentSpec
 from perdure.spec.validation import validated
+
+if TYPE_CHECKING:
+    from perdure.capabilities.skills import Skill
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,7 @@ class Delegated:
 
 @dataclass(frozen=True, kw_only=True)
 class Capability:
-    """Exactly one of `tool`, `delegated` and `skill` is set."""
+    """A tool, something `delegated`, or a `skill` from a SKILL.md, which has a tool too if it has a script."""
 
     name: str
     type: CapabilityType
@@ -39,7 +42,9 @@ class Capability:
     """None for its plugin's."""
     tool: Tool | None = None
     delegated: Delegated | None = None
-    skill: Any = None
+    skill: Skill | None = None
+    aliases: tuple[str, ...] = ()
+    """Other names that a config may use for it."""
     source: object = field(default=None, compare=False, repr=False)
     """The user's object that it was made from."""
 

@@ -1,18 +1,23 @@
 """Gives each agent what it names, and makes the definitions that runs pin."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
+from perdure.capabilities.base import Tool
+from perdure.capabilities.builtins import BUILTINS, builtin_tools
 from perdure.capabilities.catalog import AgentCode, LoadedAgent, Predicate
 from perdure.capabilities.delegation import call_agent
 from perdure.capabilities.index import Entry, Index, UnknownName
-from perdure.capabilities.plugin import Capability
+from perdure.capabilities.plugin import Capability, PluginDescriptor
 from perdure.capabilities.policy import with_resolved_policy
+from perdure.capabilities.skills import Skill, equip
 from perdure.errors import ConfigError
 from perdure.spec.agent import AgentSpec
 from perdure.spec.config import Config
 from perdure.spec.definition import Definition
 from perdure.spec.problems import Problem, has_errors, suggestion
+
+_BUILTINS = "builtins"
 
 
 @dataclass
@@ -25,6 +30,7 @@ class Member:
     origin: Entry | None = None
     tools: dict[str, Entry] = field(default_factory=dict)
     """By the name that the model calls each by."""
+    skills: dict[str, Skill] = field(default_factory=dict)
     gated_by_default: list[str] = field(default_factory=list)
     prompt: str = ""
 
@@ -34,11 +40,14 @@ class Member:
 
 
 class Roster:
-    def __init__(self, config: Config, index: Index, problems: list[Problem]) -> None:
+    def __init__(self, config: Config, index: Index, functions: Collection[str], problems: list[Problem]) -> None:
+        """`functions` names what the plugin files define, tool or not."""
+        self._functions = functions
         self._config, self._index, self._problems = config, index, problems
         # A plugin that failed to load would make every name from it an error too, and bury the cause.
         self._complete = not has_errors(problems)
         self._skills = Index(entry for entry in index.by_id.values() if entry.capability.type == "skill")
+        self._builtins: dict[str, Capability] = {}
         self.members = {name: Member(name, spec, f"agents.{name}") for name, spec in config.agents.items()}
         for entry in index.by_id.values():
             if delegated := entry.capability.delegated:
@@ -48,6 +57,11 @@ class Roster:
                 self.members[entry.id] = Member(entry.id, delegated.spec, entry.id, entry)
         for member in self.members.values():
             self._equip(member)
+
+    @property
+    def builtins(self) -> PluginDescriptor:
+        """Those in use. They are not in the index, so they never make another tool's name ambiguous."""
+        return PluginDescriptor(id=_BUILTINS, capabilities=tuple(self._builtins.values()))
 
     def loaded(self, member: Member, predicates: Mapping[str, Predicate]) -> LoadedAgent:
         spec, problems = with_resolved_policy(
@@ -82,8 +96,9 @@ class Roster:
                 self._error(at, f"no MCP server named {name!r} is under `mcps`{suggestion(name, servers)}")
             for entry in self._index.by_plugin.get(name, []) if name in servers else ():
                 self._give(member, entry, at)
+        self._give_builtins(member)
         self._give_call_agent(member)
-        member.prompt = spec.system_prompt
+        self._teach(member)
 
     def _resolve(self, index: Index, reference: str, what: str, member: Member, at: str) -> list[Entry]:
         try:
@@ -92,6 +107,10 @@ class Roster:
             owners = [e.id for e in self._index.by_id.values() for p in e.private if reference in (p.id, p.name)]
             if owners:
                 self._error(at, f"{reference!r} is private to the sub-agent {owners[0]}")
+            elif reference in BUILTINS:
+                self._error(at, f"{reference!r} is a built-in; name it under `builtins`")
+            elif self._complete and what == "tool" and reference in self._functions:
+                self._error(at, f"{reference!r} is not a tool; put @tool above it, and list it in any __all__")
             elif self._complete:
                 self._error(at, error.message)
         except ConfigError as error:
@@ -101,9 +120,45 @@ class Roster:
         return []
 
     def _give(self, member: Member, entry: Entry, at: str) -> None:
+        if entry.capability.skill:
+            member.skills[entry.id] = entry.capability.skill
+        if entry.tool is None:
+            return
         other = member.tools.setdefault(entry.name, entry)
-        if other.id != entry.id:
+        if not other.same_as(entry):
             self._error(at, f"{other.id} and {entry.id} are both called {entry.name!r}, so one agent can't have both")
+
+    def _give_own(self, member: Member, tool: Tool, at: str) -> None:
+        """A tool that is made for this agent alone."""
+        self._give(member, Entry(f"agents.{member.name}.{tool.name}", "agents", Capability.of_tool(tool)), at)
+
+    def _give_builtins(self, member: Member) -> None:
+        wanted = {name: f"{member.where}.builtins[{position}]" for position, name in enumerate(member.spec.builtins)}
+        if member.spec.inputs and "read_file" not in member.tools:  # a long input arrives as a file
+            wanted.setdefault("read_file", f"{member.where}.inputs")
+        for name, at in wanted.items():
+            try:
+                tools, gated = builtin_tools([name], self._config.sandbox, skills=member.skills.values())
+            except ConfigError as error:
+                self._error(at, error.message)
+                continue
+            member.gated_by_default += gated
+            for tool in tools:
+                self._builtins[tool.name] = capability = Capability.of_tool(tool)
+                self._give(member, Entry(f"{_BUILTINS}.{tool.name}", _BUILTINS, capability), at)
+
+    def _teach(self, member: Member) -> None:
+        at, skills = f"{member.where}.skills", list(member.skills.values())
+        try:
+            section, tools = equip(skills, self._config.sandbox, bash="bash" in member.spec.builtins)
+        except ConfigError as error:
+            self._error(at, error.message)
+            return
+        member.prompt = "\n\n".join(filter(None, (member.spec.system_prompt, section)))
+        given = {skill.slug for skill in skills if skill.script}
+        for tool in tools:
+            if tool.name not in given:
+                self._give_own(member, tool, at)
 
     def _give_call_agent(self, member: Member) -> None:
         declared = {}
@@ -115,8 +170,7 @@ class Roster:
                     f"{member.where}.agents[{position}]", f"unknown agent {name!r}{suggestion(name, self.members)}"
                 )
         if declared:
-            entry = Entry(f"agents.{member.name}.call_agent", "agents", Capability.of_tool(call_agent(declared)))
-            self._give(member, entry, f"{member.where}.agents")
+            self._give_own(member, call_agent(declared), f"{member.where}.agents")
 
     def _reachable(self, member: Member) -> Index:
         family, pending = {member.name: member}, [member]

@@ -79,7 +79,7 @@ def schema_tool(declared: Mapping[str, Any], executor: ToolExecutor | None) -> T
         raise ConfigError(f"tool {name!r}: unknown key {key!r}{suggestion(str(key), _KEYS)}")
     if not callable(executor):
         raise ConfigError(f"tool {name!r} is a plain schema, so it needs a tool_executor(name, arguments) to run it")
-    given = next((fields[key] for key in _SCHEMA_KEYS if fields.get(key)), {"properties": {}})
+    given: object = next((fields[key] for key in _SCHEMA_KEYS if fields.get(key)), {"properties": {}})
     if not isinstance(given, dict) or given.get("type", "object") != "object":
         raise ConfigError(f"tool {name!r}: its parameters must be a JSON Schema of type 'object'")
     try:

@@ -1,6 +1,7 @@
 """A Python function's parameters as a model sees them: a JSON Schema, and arguments checked against the hints."""
 
 import inspect
+import re
 import sys
 import typing
 from collections.abc import Callable, Mapping
@@ -16,6 +17,14 @@ from perdure.capabilities.base import ToolContext
 from perdure.capabilities.parameter import ABSENT, Misfit, Parameter
 from perdure.errors import ConfigError
 from perdure.text import Json, as_stored
+
+# Only the parameters leave the description: a warning or an example after them is for the model too.
+_PARAMETER_SECTIONS = re.compile(
+    r"^(?:Args|Arguments|Parameters|Params):[ \t]*\n(?:[ \t].*\n|\n)*"  # Google
+    r"|^Parameters\n-+\n(?:(?!.+\n-{3,}\n).*\n)*"  # NumPy
+    r"|^[:@](?:param|parameter|arg|argument|keyword|type) .*\n(?:[ \t].*\n)*",  # Sphinx
+    re.MULTILINE,
+)
 
 
 class _LeanSchema(GenerateJsonSchema):
@@ -70,9 +79,9 @@ class Signature:
             if declared.name not in bound:
                 self._add(fn, declared, tool, scope)
         text = inspect.getdoc(underlying(fn)) or ""
-        docstring = docstring_parser.parse(text)
-        self.description = (docstring.description or "").strip() if docstring.meta else text
-        self.schema = self._schema({p.arg_name: p.description for p in docstring.params if p.description})
+        documented = {p.arg_name: p.description for p in docstring_parser.parse(text).params if p.description}
+        self.description = _PARAMETER_SECTIONS.sub("", text + "\n").strip() if documented else text
+        self.schema = self._schema(documented)
 
     def _add(self, fn: Callable[..., Any], declared: inspect.Parameter, tool: str, scope: Mapping[str, Any]) -> None:
         where = f"tool {tool!r}, parameter {declared.name!r}"
@@ -115,7 +124,8 @@ class Signature:
 
     def validate(self, arguments: Json) -> Json:
         given = plain_arguments(arguments)
-        checked, faults = {}, []
+        checked: Json = {}
+        faults: list[str] = []
         for parameter in self.parameters:
             try:
                 if (value := parameter.normalize(given.pop(parameter.key, ABSENT))) is not ABSENT:

@@ -5,12 +5,13 @@ import importlib.metadata
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 
 from perdure.capabilities.discovery import Declared, declared_in, discover
-from perdure.capabilities.folder import code_files, folder_plugin, manifest_in
+from perdure.capabilities.folder import code_files, folder_plugin, manifest_in, skill_folders
 from perdure.capabilities.modules import Importer, users_code
 from perdure.capabilities.plugin import PluginDescriptor
+from perdure.capabilities.skill_plugins import skills_at
 from perdure.errors import ConfigError
 from perdure.spec.config import Config, PluginSource
 from perdure.spec.manifest import load_manifest
@@ -40,6 +41,11 @@ class Sources:
                 self._load(source, where)
             except ConfigError as error:
                 self._report(error, where)
+
+    @property
+    def function_names(self) -> set[str]:
+        modules = {module for named in self._modules.values() for module in named}
+        return {name for module in modules for name, value in vars(module).items() if type(value) is FunctionType}
 
     def find(self, reference: str) -> object:
         """What `shop:name` refers to in a loaded file. Raises `ConfigError` if that is not one thing."""
@@ -108,6 +114,7 @@ class Sources:
         with users_code(folder):
             modules = {file.stem: self._importer.load(file) for file in code_files(folder)}
             declared = discover(modules.values())
+            declared.loose += skills_at(skill_folders(folder), self._config.sandbox, self._problems)
             plugins = folder_plugin(manifest_file, manifest, chosen_id, declared, self._problems)
         for module in modules.values():
             self._modules.setdefault(plugins[0].id, []).append(module)

@@ -4,6 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from types import MethodType
 from typing import Any, Literal, TypedDict, TypeVar, Unpack, cast, overload
 
 from pydantic import TypeAdapter, ValidationError
@@ -79,9 +80,7 @@ def tool(fn: F | None = None, /, **options: Unpack[ToolOptions]) -> F | Callable
 
 def is_tool(obj: object) -> bool:
     """Whether it was declared as a tool, unlike a plain function."""
-    if inspect.isfunction(obj) or inspect.ismethod(obj):
-        return hasattr(obj, _MARK)
-    return issubclass(type(obj), Tool) or is_langchain_tool(obj)
+    return _declaration_of(obj) is not None or issubclass(type(obj), Tool) or is_langchain_tool(obj)
 
 
 def as_tool(obj: object) -> Tool:
@@ -92,7 +91,15 @@ def as_tool(obj: object) -> Tool:
         return from_langchain(obj)
     if not callable(obj):
         raise ConfigError(f"a {type(obj).__name__} is not a tool; give a function or a LangChain tool")
-    return _build(obj, getattr(obj, _MARK, None) or _declare(obj, {}, {}))
+    return _build(
+        obj, _declaration_of(obj.func if isinstance(obj, functools.partial) else obj) or _declare(obj, {}, {})
+    )
+
+
+def _declaration_of(obj: object) -> _Declaration | None:
+    # Statically, since a module's other objects may be proxies that act on any attribute access.
+    mark = inspect.getattr_static(obj.__func__ if type(obj) is MethodType else obj, _MARK, None)
+    return mark if isinstance(mark, _Declaration) else None
 
 
 def _forwarder(fn: Callable[..., Any]) -> Callable[..., Any]:
@@ -198,9 +205,8 @@ class _Companion:
             elif name in signature.contexts or takes_context(fn, parameter):
                 self._contexts.append(name)
             elif parameter.default is parameter.empty:
-                raise ConfigError(
-                    f"tool {tool!r}: its {role} function takes {name!r}, which the tool doesn't{suggestion(name, known)}"
-                )
+                hint = suggestion(name, known)
+                raise ConfigError(f"tool {tool!r}: its {role} function takes {name!r}, which the tool doesn't{hint}")
 
     def _bound(self, arguments: Json, ctx: ToolContext | None) -> dict[str, Any]:
         values = self._signature.values(arguments)

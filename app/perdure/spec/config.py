@@ -39,6 +39,8 @@ def _agent_name(name: str) -> str:
 def _path(value: object) -> object:
     if isinstance(value, Path):
         return str(value)
+    if isinstance(value, str) and "\0" in value:
+        raise ValueError("a path can't hold a NUL")
     return value.strip().replace("\\", "/") if isinstance(value, str) else value
 
 
@@ -87,7 +89,7 @@ class ImprovementSpec(Section):
 
 class LogsSpec(Section):
     rotation: Literal["daily", "none"] = "daily"
-    keep_days: int = Field(default=30, ge=0)
+    keep_days: int | None = Field(default=30, ge=0)
 
 
 class MemorySpec(Section):
@@ -142,6 +144,11 @@ class Config(Section):
     @property
     def default_agent(self) -> str:
         return next(iter(self.agents))
+
+    @property
+    def located_mounts(self) -> tuple[MountSpec, ...]:
+        """With absolute paths."""
+        return tuple(mount.under(self.base_dir) for mount in self.mounts)
 
     @property
     def warnings(self) -> list[Problem]:

@@ -1,5 +1,6 @@
 """Pydantic's errors in a config author's terms: the place, the cause, and never the value."""
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, TypeVar, get_args, get_origin
 
@@ -10,6 +11,7 @@ from perdure.spec.problems import InvalidConfig, Problem, place, suggestion
 M = TypeVar("M", bound=BaseModel)
 
 _MAX_PROBLEMS = 200
+_MAYBE_A_VALUE = re.compile(r"(?<=[:=]).+|(?<=^.{4})(?=.*\d).{16,}", re.DOTALL)
 _WORDING = {
     "missing": "is required",
     "tuple_type": "should be a list",
@@ -39,7 +41,9 @@ def _problems(model: type[BaseModel], error: ValidationError, at: str) -> list[P
         if fault["type"] == "too_short" and location in parents:
             continue  # it is only short of valid items, which have their own problems
         if fault["type"] == "extra_forbidden":
-            key = str(location[-1])
+            # `{api_key:sk-1}`, without a space, is one key, and so is a secret pasted where a key belongs.
+            key = _MAYBE_A_VALUE.sub("…", str(location[-1])[:100])
+            location = (*location[:-1], key)
             message = f"unknown key {key!r}{suggestion(key, _keys_at(model, location[:-1]))}"
         else:
             message = _WORDING.get(fault["type"]) or fault["msg"].removeprefix("Value error, ").removeprefix("Input ")

@@ -1,0 +1,56 @@
+"""Skills on disk as capabilities."""
+
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from perdure.capabilities.plugin import Capability, PluginDescriptor
+from perdure.capabilities.skills import Skill, load_skills
+from perdure.capabilities.skills.running import script_tool
+from perdure.errors import ConfigError
+from perdure.spec.config import Config
+from perdure.spec.problems import Problem
+from perdure.spec.sandbox import SandboxSpec
+
+_DEFAULT_PLUGIN = "skills"
+
+
+def skill_plugins(config: Config, taken: Collection[str], problems: list[Problem]) -> list[PluginDescriptor]:
+    """The config's `skills`, each in the plugin that its front matter names, or else in `skills`."""
+    grouped: dict[str, list[Capability]] = {}
+    for capability in skills_at([config.locate(source.path) for source in config.skills], config.sandbox, problems):
+        wanted = capability.skill and capability.skill.plugin_id
+        # A skill may not join another plugin by claiming its id: it would reach every agent that has that plugin.
+        usable = wanted and wanted not in taken and wanted.isprintable() and "*" not in wanted
+        grouped.setdefault(wanted if wanted and usable else _DEFAULT_PLUGIN, []).append(capability)
+    return [PluginDescriptor(id=id, capabilities=tuple(capabilities)) for id, capabilities in grouped.items()]
+
+
+def skills_at(paths: Iterable[Path], sandbox: SandboxSpec, problems: list[Problem]) -> list[Capability]:
+    found: dict[str, tuple[Skill, Capability]] = {}
+    for path in paths:
+        skills, remarks = load_skills(path)
+        problems += remarks
+        for skill in skills:
+            try:
+                capability = skill_capability(skill, sandbox)
+            except ConfigError as error:
+                problems.append(Problem("error", "sandbox", error.message))
+                continue
+            first, _ = found.setdefault(capability.name, (skill, capability))
+            if first.folder != skill.folder:
+                message = f"this skill was skipped, since the one in {first.folder} is named {capability.name!r} too"
+                problems.append(Problem("warning", str(skill.folder), message))
+    return [capability for _, capability in found.values()]
+
+
+def skill_capability(skill: Skill, sandbox: SandboxSpec) -> Capability:
+    return Capability(
+        name=skill.slug if skill.script else skill.name,
+        type="skill",
+        description=skill.description,
+        tags=skill.tags,
+        version=str(skill.metadata["version"]) if "version" in skill.metadata else None,
+        aliases=tuple(filter(None, (skill.name, skill.capability_id))),
+        tool=script_tool(skill, sandbox) if skill.script else None,
+        skill=skill,
+    )
