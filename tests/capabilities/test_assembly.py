@@ -190,3 +190,9 @@ async def test_opening_logs_warnings_and_raises_errors(folder, caplog):
     with pytest.raises(ConfigError, match=r"(?s)2 problems.*'x'.*'y'"):
         async with open_catalog(load_config(configure(folder, {"a": {"tools": ["x", "y"]}}))):
             pass
+
+
+@pytest.mark.parametrize("key", ["plugins", "skills", "mounts"])
+@pytest.mark.parametrize("path", [pytest.param("x" * 5000, id="long"), "a\0b", "~no-such-user/x"])
+async def test_an_impossible_path_is_a_problem_not_an_exception(folder, key, path):
+    assert await errors_of(folder, {"a": {}}, **{key: [{"path": path}]})

@@ -91,6 +91,12 @@ def test_values_that_old_yaml_misreads_stay_as_written(load):
     assert list(config.agents["a"].approvals) == ["on"]
 
 
+def test_keywords_in_any_case_and_numbers_as_text(load):
+    spec = load(AGENT + "    output_format: Image\n    model_params: {temperature: '${T_:-0.2}', seed: '7', user: '7'}")
+    assert spec.agents["a"].output_format == "image"
+    assert spec.agents["a"].model_params == {"temperature": 0.2, "seed": 7, "user": "7"}
+
+
 def test_anchors_merges_blanks_and_lone_items(load):
     config = load(
         "x-base: &base {model: x/y, tools: one}\nskills:\nagents:\n  a:\n    <<: *base\n    model: x/z\n    mcps:\n"
@@ -132,6 +138,8 @@ def bomb():
         (AGENT + "plugins: [{pth: x.py}]", "plugins[0].pth: unknown key 'pth'; did you mean 'path'?"),
         (AGENT + "providers: {p: {apikey: x}}", "did you mean 'api_key'?"),
         ((AGENT + "    system_prompt: café").encode("latin-1"), "near line 4: it is not UTF-8"),
+        ("version:\xa01\n" + AGENT, "no-break space"),
+        ("```yaml\n" + AGENT, "Markdown fence"),
         ("a: &a [*a]", "inside its own anchor"),
         pytest.param(bomb(), "with its aliases expanded", id="aliases"),
         pytest.param("[" * 5000, "nested more than 50 deep", id="deep"),

@@ -100,9 +100,12 @@ async def _servers(config: Config, stack: AsyncExitStack, problems: list[Problem
 
 def _mount_problems(config: Config) -> Iterator[Problem]:
     names = set()
-    for position, mount in enumerate(config.located_mounts):
-        if not mount.path.is_dir():
-            yield Problem("error", f"mounts[{position}]", f"{mount.path} is not a folder")
+    for position, mount in enumerate(config.mounts):
+        try:
+            if not (path := mount.under(config.base_dir).path).is_dir():
+                yield Problem("error", f"mounts[{position}]", f"{path} is not a folder")
+        except (OSError, ValueError, RuntimeError) as error:
+            yield Problem("error", f"mounts[{position}]", f"{mount.path} can't be read: {error}")
         if mount.name in names:
             yield Problem("error", f"mounts[{position}]", f"two mounts are named {mount.name!r}; give one an `at`")
         names.add(mount.name)

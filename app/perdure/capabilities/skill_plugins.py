@@ -28,7 +28,10 @@ def skill_plugins(config: Config, taken: Collection[str], problems: list[Problem
 def skills_at(paths: Iterable[Path], sandbox: SandboxSpec, problems: list[Problem]) -> list[Capability]:
     found: dict[str, tuple[Skill, Capability]] = {}
     for path in paths:
-        skills, remarks = load_skills(path)
+        try:
+            skills, remarks = load_skills(path)
+        except OSError as error:
+            skills, remarks = [], [Problem("error", str(path), f"can't be read: {error.strerror}")]
         problems += remarks
         for skill in skills:
             try:

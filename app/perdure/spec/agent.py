@@ -13,11 +13,11 @@ from pydantic import (
     model_validator,
 )
 
-from perdure.spec.base import Duration, Names, Section, listed
+from perdure.spec.base import Duration, Names, Section, any_case, listed
 from perdure.spec.gate import Gate
 from perdure.text import Json, as_stored
 
-Modality = Literal["text", "image", "audio", "video"]
+Modality = Annotated[Literal["text", "image", "audio", "video"], BeforeValidator(any_case)]
 
 _SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _SECRET = re.compile(
@@ -26,6 +26,7 @@ _SECRET = re.compile(
     re.IGNORECASE,
 )
 _URL_WITH_PASSWORD = re.compile(r"\w+://[^/@\s]+@")
+_NUMBERS = re.compile(r"temperature|top_[pk]|seed|n|timeout|max_\w*tokens|\w+_penalty")
 _PASSED_THROUGH = ("extra_headers", "default_headers", "headers", "extra_body", "extra_query")
 
 
@@ -46,6 +47,16 @@ def _not_a_switch(value: object) -> object:
     if isinstance(value, bool):
         raise ValueError("should be a number")
     return value
+
+
+def _number(key: str, value: object) -> object:
+    """A variable expands to text, and providers refuse "0.2" as a temperature."""
+    if not (isinstance(value, str) and _NUMBERS.fullmatch(key)):
+        return value
+    try:
+        return int(value) if value.strip().isdecimal() else float(value)
+    except ValueError:
+        raise ValueError(f"{key} should be a number") from None
 
 
 def _secrets(params: Mapping[str, Any]) -> Iterator[str]:
@@ -110,6 +121,7 @@ class AgentSpec(Section):
     @field_validator("model_params")
     @classmethod
     def _storable(cls, params: Json) -> Json:
+        params = {key: _number(key, value) for key, value in params.items()}
         try:
             params = as_stored(params)
         except (ValueError, TypeError):

@@ -30,6 +30,11 @@ def listed(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
+def any_case(value: object) -> object:
+    """For a keyword."""
+    return value.strip().lower() if isinstance(value, str) else value
+
+
 Names = Annotated[tuple[str, ...], BeforeValidator(listed)]
 
 

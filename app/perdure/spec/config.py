@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_validator
 
 from perdure.spec.agent import AgentSpec
-from perdure.spec.base import Names, Section, listed
+from perdure.spec.base import Names, Section, any_case, listed
 from perdure.spec.mcp import McpSpec
 from perdure.spec.problems import Problem
 from perdure.spec.provider import ProviderSpec
@@ -88,7 +88,7 @@ class ImprovementSpec(Section):
 
 
 class LogsSpec(Section):
-    rotation: Literal["daily", "none"] = "daily"
+    rotation: Annotated[Literal["daily", "none"], BeforeValidator(any_case)] = "daily"
     keep_days: int | None = Field(default=30, ge=0)
 
 
@@ -99,7 +99,7 @@ class MemorySpec(Section):
     inject_limit: int = Field(default=5, ge=0)
     compression: Annotated[
         Literal["auto", "aggressive", "off"],
-        BeforeValidator(lambda value: "off" if value is False else value),  # YAML reads a bare `off` as false
+        BeforeValidator(lambda value: "off" if value is False else any_case(value)),  # YAML reads a bare `off` as false
     ] = "auto"
     ltm_path: str | None = None
     task_summaries: bool = False

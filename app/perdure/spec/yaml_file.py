@@ -51,6 +51,10 @@ def _explain(error: yaml.MarkedYAMLError) -> str:
     problem, mark, start = error.problem or "not valid YAML", error.problem_mark, error.context_mark
     if "'\\t'" in problem:
         problem = "YAML doesn't allow a tab here; use spaces"
+    elif "'`'" in problem:
+        problem = "a backquote can't start a value; remove the Markdown fence, or quote the value"
+    elif mark and "\xa0" in "".join((mark.buffer or "").split("\n")[max(mark.line - 1, 0) : mark.line + 1]):
+        problem = "there is a no-break space here or on the line above; replace it with a plain space"
     elif "undefined alias" in problem:
         problem = "this alias has no anchor; quote a value that starts with *"
     elif "mapping values are not allowed" in problem:
