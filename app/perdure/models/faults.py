@@ -35,7 +35,7 @@ _NO_CREDENTIALS = re.compile(
     re.IGNORECASE,
 )
 _URL_SECRETS = re.compile(r"(?<=://)[^/\s]*@|(?<=[?&])(?:api[-_]?)?(?:key|token)=[^&\s'\"]+", re.IGNORECASE)
-_WRAPPING = re.compile(r"^(?:litellm\.\w+: |\w+Error: |\w+Exception(?: \w+)? ?[-:] ?|Error code: \d+ - )+")
+_WRAPPING = re.compile(r"^(?:litellm\.\w+: |\w+ ?Error: |\w+Exception(?: \w+)? ?[-:] ?|Error code: \d+ - )+")
 _TRANSPORT = {
     "ConnectionError",
     "TimeoutError",

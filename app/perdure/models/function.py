@@ -2,14 +2,17 @@
 
 import asyncio
 import inspect
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
 from perdure.models.base import ModelError, ModelReply, ModelRequest, OnText
-from perdure.models.messages import MalformedReply, assistant_message, detached, lend
+from perdure.models.messages import MalformedReply, assistant_message, detached
 from perdure.text import Json, well_formed
 
 _MAX_AMOUNT = 10**12
+_WORTH_KEEPING = 50  # messages
+_SPARE_COPIES = 8
 
 
 class FunctionModel:
@@ -17,9 +20,11 @@ class FunctionModel:
         self._name = name
         self._function = function
         self._is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+        self._spare_copies: deque[list[Json]] = deque(maxlen=_SPARE_COPIES)
 
     async def complete(self, request: ModelRequest, on_text: OnText | None = None) -> ModelReply:
-        messages, tools = lend(request.messages), detached(request.tools)
+        copy = self._copy(request.messages)
+        messages, tools = copy.copy(), detached(request.tools)
         try:
             if self._is_async:
                 answer = self._function(messages, tools)
@@ -31,6 +36,8 @@ class FunctionModel:
             raise
         except (Exception, SystemExit) as error:
             raise ModelError(well_formed(f"model {self._name} raised {type(error).__name__}: {error}")) from error
+        if len(copy) > _WORTH_KEEPING:
+            self._spare_copies.append(copy)
         try:
             reply = _reply(answer)
         except MalformedReply as error:
@@ -38,6 +45,19 @@ class FunctionModel:
         if on_text and reply.message["content"]:
             on_text(reply.message["content"])
         return reply
+
+    def _copy(self, messages: list[Json]) -> list[Json]:
+        """Comparing is much faster than copying, so a long run reuses its last copy if the function left it alone."""
+        if len(messages) > _WORTH_KEEPING:
+            for _ in range(len(self._spare_copies)):
+                try:
+                    spare = self._spare_copies.popleft()
+                except IndexError:  # another thread took the last one
+                    break
+                if messages[: len(spare)] == spare:
+                    return spare + [detached(message) for message in messages[len(spare) :]]
+                self._spare_copies.append(spare)
+        return [detached(message) for message in messages]
 
 
 def _reply(answer: Any) -> ModelReply:

@@ -11,6 +11,7 @@ import threading
 from collections.abc import Coroutine
 from contextlib import suppress
 from functools import cache
+from importlib import import_module
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -20,9 +21,9 @@ _ENVIRONMENT = {
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
     "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
     "LITELLM_MODE": "PRODUCTION",
-    # Otherwise call 501 to a host waits for a connection, unseen. `max_concurrency` is the limit.
-    "AIOHTTP_CONNECTOR_LIMIT": "0",
-    "AIOHTTP_CONNECTOR_LIMIT_PER_HOST": "0",
+    # Otherwise call 501 to a host waits for a connection, unseen. Zero would mean aiohttp's default, 100.
+    "AIOHTTP_CONNECTOR_LIMIT": "100000",
+    "AIOHTTP_CONNECTOR_LIMIT_PER_HOST": "100000",
 }
 
 _lock = threading.Lock()
@@ -39,8 +40,7 @@ def library() -> Any:
     """The litellm module. Call this only from work given to `run`."""
     for name, value in _ENVIRONMENT.items():
         os.environ.setdefault(name, value)
-    import litellm
-
+    litellm: Any = import_module("litellm")
     litellm.suppress_debug_info = True
     litellm.disable_hf_tokenizer_download = True
     # Its default takes 100 equal pieces in a row, as in a long rule or a table of zeros, for a failure.

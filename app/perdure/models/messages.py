@@ -16,28 +16,10 @@ class MalformedReply(ValueError):
 def detached(value: Any) -> Any:
     """New lists and dicts around the same strings."""
     if isinstance(value, dict):
-        return {key: detached(item) for key, item in value.items()}
+        return {key: item if type(item) is str else detached(item) for key, item in value.items()}
     if isinstance(value, list):
         return [detached(item) for item in value]
     return value
-
-
-def lend(messages: list[Json]) -> list[Json]:
-    """The conversation, for code that may change it. This runs on every turn, so the usual shapes skip recursion."""
-    lent = []
-    for message in messages:
-        role, size = message["role"], len(message)
-        if type(message.get("content")) is list:
-            lent.append(detached(message))
-        elif role != "assistant" or (size == 2 and "content" in message):
-            lent.append(message.copy())
-        elif (
-            size == 3 and "content" in message and len(calls := message.get("tool_calls", ())) == 1 == len(calls[0]) - 2
-        ):
-            lent.append({**message, "tool_calls": [{**calls[0], "function": calls[0]["function"].copy()}]})
-        else:
-            lent.append(detached(message))
-    return lent
 
 
 def as_object(arguments: str) -> str:
@@ -56,7 +38,7 @@ def assistant_message(raw: Any) -> Json:
         raise MalformedReply(f"expected an assistant message as a dict, got {type(raw).__name__}")
     if raw.get("role") not in (None, "assistant"):
         raise MalformedReply(f"its role is {raw['role']!r}, not 'assistant'")
-    message = {"role": "assistant", "content": _text(raw.get("content"))}
+    message: Json = {"role": "assistant", "content": _text(raw.get("content"))}
     message |= {key: value for key, value in raw.items() if value is not None and key not in message}
     calls = message.pop("tool_calls", [])
     if not isinstance(calls, list | tuple):

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from base64 import b64encode
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import replace
@@ -95,10 +96,18 @@ def _litellm_key(route: Route) -> str | None:
 
 
 async def _send(route: Route, url: str | None, identity: Json, send: Send) -> ModelReply:
+    access, secrets = identity | {"api_base": url}, [identity.get("api_key")]
+    parts = urlsplit(url or "")
+    if parts.username is not None:
+        # litellm's client refuses a URL that holds a password, and its errors would quote it.
+        password = unquote(parts.password or "")
+        basic = b64encode(f"{unquote(parts.username)}:{password}".encode()).decode()
+        access["api_base"] = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+        access["extra_headers"] = {"Authorization": f"Basic {basic}"}
+        secrets += [password, basic]
     try:
-        return await send({**identity, "api_base": url})
+        return await send(access)
     except ModelError:
         raise
     except Exception as error:
-        key, password = identity.get("api_key"), urlsplit(url or "").password or ""
-        raise classify(error, route.name, [key if key != _NO_KEY else None, password, unquote(password)]) from None
+        raise classify(error, route.name, [secret for secret in secrets if secret != _NO_KEY]) from None

@@ -61,7 +61,7 @@ class RemoteModel:
         from perdure.models import images
 
         options = {"timeout": self._route.spec.timeout, **self._params(request.params, drawing=True)}
-        return await images.draw(self._route, request.messages, options | access | {"max_retries": 0})
+        return await images.draw(self._route, request.messages, _with_access(options, access) | {"max_retries": 0})
 
     async def _chat(
         self, request: ModelRequest, on_text: OnText | None, shape: Json | None, access: Json
@@ -74,8 +74,7 @@ class RemoteModel:
             }
         sent = {
             "timeout": route.spec.timeout,
-            **(params.in_body(options) if route.api == OPENAI_COMPATIBLE else options),
-            **access,
+            **_with_access(params.in_body(options) if route.api == OPENAI_COMPATIBLE else options, access),
             "model": f"{route.api}/{route.model}",
             "messages": outgoing.conversation(route, request.messages, bool(request.tools)),
             "tools": as_stored(request.tools) or None,
@@ -150,3 +149,8 @@ class RemoteModel:
             except litellm.UnsupportedParamsError:
                 return "the model doesn't support it, or not with this value"
         return None
+
+
+def _with_access(options: Json, access: Json) -> Json:
+    headers = options.get("extra_headers", {}) | access.get("extra_headers", {})
+    return options | access | ({"extra_headers": headers} if headers else {})

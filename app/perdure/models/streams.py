@@ -39,7 +39,7 @@ class StreamedReply:
     def message(self) -> Json:
         if self._opening:
             self._say(self._opening)
-        message = self._fields | {name: _joined(pieces) for name, pieces in self._texts.items()}
+        message: Json = self._fields | {name: _joined(pieces) for name, pieces in self._texts.items()}
         if "thinking_blocks" in message:
             message["thinking_blocks"] = [_without_index(block) for block in message["thinking_blocks"]]
         calls = [
