@@ -28,7 +28,9 @@ _MODALITIES = {
     "file": "text",
 }
 _MEDIA = ("image", "audio", "video")
-_OUR_ROUTE = re.compile(r"(?:https?://[^/]+)?(?:/[^?#]*?)?/v1/(?:files|media)/((?:uploads|runs)/[^?#]+)", re.I)
+_OUR_ROUTE = re.compile(
+    r"(?:https?://[^/]+)?(?:/[^?#]*?)?/v1/(?:files|media)/((?:uploads/[0-9a-f]{32}|runs)/[^?#]+)", re.I
+)
 _PROVIDERS_OWN = re.compile(r"(data|https?|gs|s3):", re.I)
 _MAX_REFERENCE = 4096
 

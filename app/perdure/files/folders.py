@@ -4,6 +4,7 @@ import asyncio
 import os
 import shutil
 import tempfile
+import threading
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -50,6 +51,23 @@ async def temp_folder() -> AsyncIterator[Path]:
         yield Path(folder)
     finally:
         await asyncio.shield(asyncio.to_thread(_remove, folder))
+
+
+async def in_steps(steps: Iterator[None]) -> None:
+    """Write to disk in a thread. Cancelling waits for the current step, lest a removed folder be filled again."""
+    stopped = threading.Event()
+
+    def work() -> None:
+        for _ in steps:
+            if stopped.is_set():
+                return
+
+    working = asyncio.get_running_loop().run_in_executor(None, work)
+    try:
+        await asyncio.shield(working)
+    finally:
+        stopped.set()
+        await asyncio.wait([working])
 
 
 def _remove(folder: str) -> None:

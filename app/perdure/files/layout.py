@@ -39,7 +39,7 @@ class Layout:
     def refuse(self, path: str, why: str) -> None:
         self._refused[path] = why
 
-    def fill(self, entries: Mapping[str, Entry]) -> None:
+    def fill(self, entries: Mapping[str, Entry]) -> Iterator[None]:
         for path, entry in entries.items():
             target = self.folder / path
             # Parallel calls can leave a file and a folder under one name. Both stay stored; one is shown.
@@ -49,6 +49,7 @@ class Layout:
                     target.write_bytes(entry.content)
                     target.chmod(0o755 if entry.kind == "executable" else 0o644)
                 self._laid[path] = entry
+            yield
 
     def changes(self, ignored: Collection[str]) -> dict[str, Entry]:
         """What differs from when it was filled. Call it once no process is left in the folder."""

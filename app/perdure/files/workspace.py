@@ -9,7 +9,7 @@ from pathlib import Path
 from perdure.db.database import Database
 from perdure.errors import InvalidRequest, NotFound
 from perdure.files import rows, store
-from perdure.files.folders import files_in, read_in, temp_folder
+from perdure.files.folders import files_in, in_steps, read_in, temp_folder
 from perdure.files.layout import Layout
 from perdure.files.paths import SKILLS, UPLOAD_ID, UPLOADS, clean_path, media_type
 from perdure.files.rows import Entry, Owner
@@ -104,7 +104,7 @@ class Workspace:
             entries[upload.path] = Entry("file", upload.content)
         async with temp_folder() as folder:
             layout = Layout(folder)
-            await asyncio.to_thread(layout.fill, entries)
+            await in_steps(layout.fill(entries))
             yield layout
             changes = await asyncio.to_thread(layout.changes, {SKILLS, *self.mounts})
             for path in tuple(changes):

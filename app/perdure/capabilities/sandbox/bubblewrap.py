@@ -1,9 +1,11 @@
 """Runs processes in Linux namespaces, where they see the system's programs, their workspace and nothing else."""
 
+import os
 import shutil
 import subprocess
 import sys
 from functools import cache
+from pathlib import Path
 
 from perdure.capabilities.sandbox.base import Job, Outcome
 from perdure.capabilities.sandbox.process import supervise
@@ -32,11 +34,23 @@ class BubblewrapExecutor:
             # /tmp comes first, since it would hide what is bound beneath it.
             argv += ["--bind", str(scratch), "/tmp", *_visible_programs(), "--bind", str(job.workdir), _WORKSPACE]
             for folder in job.code:
-                argv += ["--ro-bind", str(folder), str(folder)]
+                argv += _read_only(folder, str(folder))
             for at, folder in job.mounts.items():
-                argv += ["--ro-bind", str(folder), f"{_WORKSPACE}/{at}"]
+                argv += _read_only(folder, f"{_WORKSPACE}/{at}")
             argv += ["--remount-ro", "/", "--chdir", _WORKSPACE, "--", *job.argv]
             return await supervise(job, argv, {**job.env, "HOME": "/tmp", "TMPDIR": "/tmp"}, scratch)
+
+
+def _read_only(folder: Path, at: str) -> list[str]:
+    """Hidden entries at its top, such as `.env`, `.git` and `.perdure`, are covered up."""
+    argv = ["--ro-bind", str(folder), at]
+    for hidden in folder.glob(".*"):
+        if not hidden.is_symlink():
+            inside = f"{at}/{hidden.name}"
+            argv += (
+                ["--tmpfs", inside, "--remount-ro", inside] if hidden.is_dir() else ["--ro-bind", os.devnull, inside]
+            )
+    return argv
 
 
 def _visible_programs() -> list[str]:

@@ -2,13 +2,14 @@
 
 import asyncio
 import shutil
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from perdure.capabilities.sandbox.base import Job, Outcome
 from perdure.capabilities.sandbox.process import supervise
 from perdure.errors import TooLarge
-from perdure.files.folders import files_in, temp_folder
+from perdure.files.folders import files_in, in_steps, temp_folder
 
 _MAX_COPIED_BYTES = 1024**3
 
@@ -17,7 +18,8 @@ class LocalExecutor:
     isolated = False
 
     async def run(self, job: Job) -> Outcome:
-        copied = await asyncio.to_thread(_copy_mounts, job)
+        await in_steps(_copy_mounts(job))
+        copied = await asyncio.to_thread(lambda: {at: _state(job.workdir / at) for at in job.mounts})
         async with temp_folder() as scratch:
             env = {**job.env, "HOME": str(scratch), "TMPDIR": str(scratch)}
             outcome = await supervise(job, job.argv, env, scratch)
@@ -31,7 +33,7 @@ def _state(folder: Path) -> dict[str, tuple[int, int]]:
     return {path: (status.st_size, status.st_mtime_ns) for path, status in statuses.items()}
 
 
-def _copy_mounts(job: Job) -> dict[str, dict[str, tuple[int, int]]]:
+def _copy_mounts(job: Job) -> Iterator[None]:
     """Without namespaces, only a copy keeps a stray write from reaching the project's own files."""
     copies = {job.workdir / at / path: folder / path for at, folder in job.mounts.items() for path in files_in(folder)}
     if sum(original.stat().st_size for original in copies.values()) > _MAX_COPIED_BYTES:
@@ -42,4 +44,4 @@ def _copy_mounts(job: Job) -> dict[str, dict[str, tuple[int, int]]]:
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy2(original, copy)
         copy.chmod(original.stat().st_mode & 0o555)
-    return {at: _state(job.workdir / at) for at in job.mounts}
+        yield

@@ -1,12 +1,14 @@
 """Runs a command under the supervisor, and keeps a bounded part of what it prints."""
 
 import asyncio
+import os
 import socket
 import sys
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Literal, cast
+from typing import Literal
 
 from perdure.capabilities.sandbox.base import Job, Outcome
 
@@ -16,79 +18,85 @@ _MAX_TEMP_FILE_BYTES = 1024**3
 
 
 class _Capture:
-    """The start and the end of a stream: the end is where errors are."""
+    """The start and the end of what comes through a pipe: the end is where errors are.
 
-    def __init__(self, limit: int) -> None:
-        self._half = limit // 2
+    The pipe is our own, because uvloop would give the process a socket, on which `> /dev/stderr` fails.
+    """
+
+    def __init__(self, limit: int, on_flood: Callable[[], None], stack: ExitStack) -> None:
+        self._half, self._ceiling, self._on_flood = limit // 2, max(MAX_PRINTED_BYTES, limit), on_flood
         self._kept = bytearray()
-        self.total = 0
+        self._total = 0
+        self._loop = asyncio.get_running_loop()
+        self._source, sink = os.pipe()
+        stack.callback(os.close, self._source)
+        self.sink = stack.enter_context(os.fdopen(sink, "wb"))
+        self.ended = asyncio.Event()
+        self._loop.add_reader(self._source, self._read)
+        stack.callback(self._loop.remove_reader, self._source)
 
-    def add(self, data: bytes) -> None:
-        self.total += len(data)
-        self._kept += data
-        del self._kept[self._half : -self._half]
+    @property
+    def flooded(self) -> bool:
+        return self._total > self._ceiling
 
     def text(self) -> str:
-        gap = self.total - len(self._kept)
+        gap = self._total - len(self._kept)
         note = f"\n[{gap} bytes left out]\n".encode() if gap else b""
         return (self._kept[: self._half] + note + self._kept[self._half :]).decode(errors="replace")
 
-
-class _Watcher(asyncio.SubprocessProtocol):
-    def __init__(self, max_output: int) -> None:
-        self.streams = {1: _Capture(max_output), 2: _Capture(max_output)}
-        self._max_printed = max(MAX_PRINTED_BYTES, max_output)
-        self.flooded = False
-        self.over = asyncio.Event()
-        self.drained = asyncio.Event()
-
-    def pipe_data_received(self, fd: int, data: bytes) -> None:
-        self.streams[fd].add(data)
-        if self.streams[fd].total > self._max_printed:
-            self.flooded = True
-            self.over.set()
-
-    def process_exited(self) -> None:
-        self.over.set()
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self.drained.set()
+    def _read(self) -> None:
+        if not (data := os.read(self._source, 1 << 16)):
+            self._loop.remove_reader(self._source)
+            self.ended.set()
+        self._total += len(data)
+        self._kept += data
+        del self._kept[self._half : -self._half]
+        if self.flooded:
+            self._on_flood()
 
 
 async def supervise(job: Job, argv: Sequence[str], env: Mapping[str, str], scratch: Path) -> Outcome:
     """Run `argv` within the job's limits. If this process dies, so does the command, and its folders are removed."""
-    ours, theirs = socket.socketpair()
-    limits = map(str, (theirs.fileno(), job.max_memory, _MAX_TEMP_FILE_BYTES))
-    command = [sys.executable, "-I", "-S", _SUPERVISOR, *limits, "2", str(job.workdir), str(scratch), *argv]
     stopped_by: Literal["time", "output"] | None = None
-    with ours:
-        with theirs:
-            transport, watcher = await asyncio.get_running_loop().subprocess_exec(
-                lambda: _Watcher(job.max_output),
-                *command,
-                cwd=job.workdir,
-                env=dict(env),
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,  # a Ctrl-C meant for the worker must not end it before the drain does
-            )
+    with ExitStack() as stack:
+        ours, theirs = map(stack.enter_context, socket.socketpair())
+        ours.setblocking(False)
+
+        def stop() -> None:
+            with suppress(OSError):
+                ours.send(b".")
+
+        stdout, stderr = _Capture(job.max_output, stop, stack), _Capture(job.max_output, stop, stack)
+        stdin = stack.enter_context(tempfile.TemporaryFile(buffering=0))
+        stdin.write(job.stdin)
+        stdin.seek(0)
+        limits = map(str, (theirs.fileno(), job.max_memory, _MAX_TEMP_FILE_BYTES))
+        process = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-I", "-S", _SUPERVISOR, *limits, "2", str(job.workdir), str(scratch), *argv),
+            stdin=stdin,
+            stdout=stdout.sink,
+            stderr=stderr.sink,
+            cwd=job.workdir,
+            env=dict(env),
+            pass_fds=[theirs.fileno()],
+            start_new_session=True,  # a Ctrl-C meant for the worker must not end it before the drain does
+        )
+        for its_end in (theirs, stdout.sink, stderr.sink):
+            its_end.close()
         try:
-            stdin = cast(asyncio.WriteTransport, transport.get_pipe_transport(0))
-            if not stdin.is_closing():
-                stdin.write(job.stdin)
-                stdin.close()
-            await asyncio.wait_for(watcher.over.wait(), job.timeout)
+            await asyncio.wait_for(process.wait(), job.timeout)
         except TimeoutError:
             stopped_by = "time"
         finally:
-            with suppress(OSError):
-                ours.send(b".")
+            stop()
             with suppress(TimeoutError):
-                await asyncio.wait_for(watcher.drained.wait(), 2)
-            transport.close()
-    code = transport.get_returncode()
+                async with asyncio.timeout(2):
+                    await process.wait()
+                    await stdout.ended.wait()
+                    await stderr.ended.wait()
     return Outcome(
-        exit_code=-1 if code is None else code,
-        stdout=watcher.streams[1].text(),
-        stderr=watcher.streams[2].text(),
-        stopped_by="output" if watcher.flooded else stopped_by,
+        exit_code=-1 if process.returncode is None else process.returncode,
+        stdout=stdout.text(),
+        stderr=stderr.text(),
+        stopped_by="output" if stdout.flooded or stderr.flooded else stopped_by,
     )

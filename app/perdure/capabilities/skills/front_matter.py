@@ -9,6 +9,7 @@ from perdure.text import Json
 
 MAX_FRONT_MATTER_CHARACTERS = 100_000
 
+_MAX_KEYS = 200
 _RULE = r"[ \t]*-{3,}[ \t]*"
 _OPENING = re.compile(rf"^{_RULE}\n", re.MULTILINE)
 _CLOSING = re.compile(r"^(?:-{3,}|\.\.\.)[ \t]*$", re.MULTILINE)
@@ -59,6 +60,8 @@ def _fields(source: str, remarks: list[str]) -> Json:
         fields = {field_name(key): value for key, value in parsed.items()}
     else:
         # One key at a time, so that a stray colon in one value costs nothing else.
+        if len(written) > _MAX_KEYS:
+            raise Unreadable("its front matter is not valid YAML")
         fields = {}
         for key, raw in written:
             if key in fields:

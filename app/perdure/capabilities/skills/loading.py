@@ -11,6 +11,7 @@ from perdure.capabilities.skills.script import SCRIPT_KEYS, read_script
 from perdure.capabilities.skills.skill import Script, Skill
 from perdure.capabilities.skills.yaml_text import parse_yaml
 from perdure.files.folders import files_in
+from perdure.spec.manifest import MANIFEST_NAMES
 from perdure.spec.problems import Problem
 from perdure.text import Json, printable, well_formed
 
@@ -102,7 +103,7 @@ def _load(file: Path, remarks: list[str]) -> Skill:
     if len(description) > 1024:
         remarks.append(f"its description has {len(description)} characters; the specification allows 1024")
     sidecar = _named(folder, "skill.yaml", "skill.yml")
-    own_files = {file.name, sidecar.name if sidecar else ""}
+    own_files = {file.name, sidecar.name if sidecar else "", *MANIFEST_NAMES}
     files = tuple(islice((path for path in files_in(folder) if path not in own_files), _MAX_LISTED_FILES))
     script = _script(fields, folder, sidecar, remarks)
     if not script and not sidecar and scripts_among(files):

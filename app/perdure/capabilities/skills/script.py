@@ -1,5 +1,6 @@
 """Reads `skill.yaml`, which makes a skill a tool."""
 
+from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from perdure.capabilities.base import InvalidArguments
 from perdure.capabilities.schema_tool import json_schema_validator
 from perdure.capabilities.skills.front_matter import Unreadable, field_name
 from perdure.capabilities.skills.skill import Script
+from perdure.capabilities.skills.yaml_text import parse_yaml
 from perdure.errors import ConfigError
 from perdure.files.folders import file_in
 from perdure.spec.base import Duration
@@ -61,11 +63,10 @@ class _Parameter(_Section):
             schema["items"] = {"type": _SPELLINGS.get(self.items, self.items)}
         if self.type == "array":
             schema.setdefault("items", {})  # providers refuse an array without it
-        if self.type == "string":  # such as years, which YAML reads as numbers
-            if self.enum:
-                schema["enum"] = [_numeral(choice) for choice in schema["enum"]]
-            if "default" in schema:
-                schema["default"] = _numeral(schema["default"])
+        if self.enum:
+            schema["enum"] = [_as_type(choice, self.type) for choice in schema["enum"]]
+        for key in schema.keys() & {"default", "minimum", "maximum"}:
+            schema[key] = _as_type(schema[key], self.type)
         return schema
 
 
@@ -113,5 +114,11 @@ def read_script(fields: Json, folder: Path) -> Script:
     return Script(path=path, parameters=schema, timeout=declared.timeout, effect=declared.effect)
 
 
-def _numeral(value: object) -> object:
-    return str(value) if isinstance(value, int | float) and not isinstance(value, bool) else value
+def _as_type(value: object, declared: str) -> object:
+    """The declared type decides, not the quotes: a year may be a string, and "10" a number."""
+    if declared == "string":
+        return str(value) if isinstance(value, int | float) and not isinstance(value, bool) else value
+    if isinstance(value, str) and declared in ("integer", "number", "boolean"):
+        with suppress(ValueError):
+            return parse_yaml(value)
+    return value

@@ -9,6 +9,8 @@ from perdure.spec.yaml_file import _explain, _Loader
 
 def parse_yaml(text: str) -> Any:
     """Raises `ValueError`, saying what is wrong."""
+    # Text pasted from a web page has no-break spaces where YAML needs plain ones.
+    text = text.replace("\xa0", " ")
     try:
         return yaml.load(text.encode(), _Loader)
     except yaml.MarkedYAMLError as error:
