@@ -1,4 +1,4 @@
-"""Anthropic's and Google's own protocols, against stand-ins."""
+"""Protocols other than chat completions, against stand-ins."""
 
 import json
 
@@ -144,3 +144,37 @@ async def test_gemini_faults(provider, monkeypatch, on_text):
     error = await failure(models().get("gemini/gemini-2.5-pro"), on_text=on_text)
     assert (error.retryable, error.retry_after) == (True, 34)
     assert "AIza-secret" not in str(error)
+
+
+async def test_openais_responses_api_gets_its_reasoning_back(provider, on_text):
+    reasoning = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "c2VjcmV0"}
+    call = {"type": "function_call", "id": "fc_1", "call_id": "c1", "name": "lookup", "arguments": '{"order":"A"}'}
+    response = {"id": "resp_1", "object": "response", "created_at": 1, "model": "gpt-5-pro", "status": "completed"}
+    response |= {"output": [reasoning, call], "usage": {"input_tokens": 9, "output_tokens": 4, "total_tokens": 13}}
+    place = {"output_index": 1, "item_id": "fc_1"}
+    events = [
+        {"type": "response.output_item.added", **place, "item": call | {"arguments": ""}},
+        {"type": "response.function_call_arguments.delta", **place, "delta": call["arguments"]},
+        {"type": "response.output_item.done", **place, "item": call},
+        {"type": "response.completed", "response": response},
+    ]
+    provider.default = lambda request: Raw(events if request.body.get("stream") else response)
+    model, request = models(openai=provider.settings | {"api": "openai"}).get("openai/gpt-5-pro"), ask(tools=[LOOKUP])
+    reply = await model.complete(request, on_text)
+    assert [made["function"] for made in reply.message["tool_calls"]] == [
+        {"name": "lookup", "arguments": call["arguments"]}
+    ]
+    assert (reply.finish_reason, reply.input_tokens, reply.cost_usd > 0) == ("tool_calls", 9, True)
+    await model.complete(follow_up(request, reply), on_text)
+    assert provider.requests[-1].path == "/v1/responses"
+    assert "c2VjcmV0" in json.dumps(provider.requests[-1].body["input"])
+
+
+async def test_ollamas_own_api_takes_its_own_parameters(provider, on_text):
+    answer = {"model": "qwen3", "message": {"role": "assistant", "content": "Hi"}, "done": True, "done_reason": "stop"}
+    provider.default = Raw(answer | {"prompt_eval_count": 8, "eval_count": 2})
+    model = models(local={"base_url": provider.origin, "api": "ollama_chat"}).get("local/qwen3:4b")
+    reply = await model.complete(ask(params={"num_ctx": 32768}), on_text)
+    assert (reply.message["content"], reply.input_tokens) == ("Hi", 8)
+    [sent] = [request for request in provider.requests if request.path == "/api/chat"]
+    assert (sent.body["model"], sent.body["options"]["num_ctx"]) == ("qwen3:4b", 32768)

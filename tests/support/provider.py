@@ -307,9 +307,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         data = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        is_json = "json" in self.headers.get("Content-Type", "")
         headers = {name.lower(): value for name, value in self.headers.items()}
-        self._serve(Request(self.path, headers, json.loads(data) if is_json else {"raw": data}))
+        self._serve(Request(self.path, headers, json.loads(data) if data.startswith(b"{") else {"raw": data}))
 
     do_GET = do_POST
 

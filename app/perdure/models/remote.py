@@ -110,7 +110,7 @@ class RemoteModel:
                 reply.add(chunk.model_dump(exclude_none=True, warnings=False))
                 deadline.reschedule(loop.time() + sent["timeout"])
         finish_reason = reply.finish_reason
-        if not untranslated:
+        if not untranslated and not stream.is_mock:
             # litellm ends every stream with "stop", even one that the provider didn't finish.
             received = stream.received_finish_reason or stream.intermittent_finish_reason
             incoming.check_finish(self._route, received)

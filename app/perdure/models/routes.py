@@ -77,6 +77,8 @@ def _api(vendor: str, spec: ProviderSpec, service: Service | None) -> str | None
     if spec.api:
         return spec.api
     if spec.base_url:
+        if f".{urlsplit(spec.base_url).hostname}".endswith(".api.openai.com"):
+            return "openai"
         # These two serve their own API at the root of a host, and OpenAI's only under a path.
         return vendor if vendor in ("anthropic", "azure") and not urlsplit(spec.base_url).path else OPENAI_COMPATIBLE
     if spec.vertex_credentials_file:
