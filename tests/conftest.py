@@ -1,6 +1,7 @@
 """Fixtures for every test. Perdure is imported inside them, so a test loads only the layers that it uses."""
 
 import asyncio
+import contextlib
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
@@ -117,6 +118,14 @@ async def database(database_url):
 
     async with Database.open(load_settings(database_url=database_url)) as database:
         yield database
+
+
+@pytest.fixture
+async def engines(database_url):
+    from tests.support.engine import Engines
+
+    async with contextlib.aclosing(Engines(database_url)) as engines:
+        yield engines
 
 
 @pytest.fixture

@@ -1,0 +1,79 @@
+"""Perdure runs LLM agents durably.
+
+Names are imported on first use, so that a plugin or a quick command doesn't pay for the whole engine.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from perdure.capabilities.base import DidNotHappen, Happened, OutcomeUnknown, Retry, ToolContext, ToolError
+    from perdure.capabilities.decorators import agent_skill, agent_subagent, agent_tool, plugin
+    from perdure.capabilities.plugin import PluginDescriptor
+    from perdure.capabilities.tool import tool
+    from perdure.errors import (
+        ConfigError,
+        Conflict,
+        Forbidden,
+        InvalidRequest,
+        NotFound,
+        PerdureError,
+        TooLarge,
+        Unavailable,
+    )
+    from perdure.library.agent import Agent
+    from perdure.models.base import ModelError
+    from perdure.models.vendors import Vendor
+    from perdure.records import Approval, Event, Run, Step
+    from perdure.requests import Decision
+
+__all__ = [
+    "Agent",
+    "Approval",
+    "ConfigError",
+    "Conflict",
+    "Decision",
+    "DidNotHappen",
+    "Event",
+    "Forbidden",
+    "Happened",
+    "InvalidRequest",
+    "ModelError",
+    "NotFound",
+    "OutcomeUnknown",
+    "PerdureError",
+    "PluginDescriptor",
+    "Retry",
+    "Run",
+    "Step",
+    "TooLarge",
+    "ToolContext",
+    "ToolError",
+    "Unavailable",
+    "Vendor",
+    "agent_skill",
+    "agent_subagent",
+    "agent_tool",
+    "plugin",
+    "tool",
+]
+
+_MODULES = {
+    "capabilities.base": "DidNotHappen Happened OutcomeUnknown Retry ToolContext ToolError",
+    "capabilities.decorators": "agent_skill agent_subagent agent_tool plugin",
+    "capabilities.plugin": "PluginDescriptor",
+    "capabilities.tool": "tool",
+    "errors": "ConfigError Conflict Forbidden InvalidRequest NotFound PerdureError TooLarge Unavailable",
+    "library.agent": "Agent",
+    "models.base": "ModelError",
+    "models.vendors": "Vendor",
+    "records": "Approval Event Run Step",
+    "requests": "Decision",
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _MODULES.items():
+        if name in names.split():
+            return getattr(importlib.import_module(f"perdure.{module}"), name)
+    raise AttributeError(f"module 'perdure' has no attribute {name!r}")

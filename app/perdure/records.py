@@ -162,5 +162,7 @@ class Event(Record):
 
 
 class Page(Record, Generic[T]):
+    model_config = ConfigDict(use_attribute_docstrings=False)  # pydantic can't find a generic model's source
+
     data: list[T]
     next_cursor: str | None = None

@@ -142,6 +142,14 @@ def upgrade() -> None:
         postgresql_where=sa.text("position IS NOT NULL AND (ready_at IS NOT NULL OR status IN ('running', 'waiting'))"),
         sqlite_where=sa.text("position IS NOT NULL AND (ready_at IS NOT NULL OR status IN ('running', 'waiting'))"),
     )
+    suspected = sa.text("ready_at IS NOT NULL AND crashes > 1")
+    op.create_index(
+        "perdure_runs_suspects",
+        "perdure_runs",
+        ["queue", "ready_at"],
+        postgresql_where=suspected,
+        sqlite_where=suspected,
+    )
     op.create_table(
         "perdure_sessions",
         sa.Column("tenant", sa.Text(), nullable=False),
@@ -157,6 +165,7 @@ def upgrade() -> None:
     op.create_table(
         "perdure_tenants",
         sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("revision", sa.Text(), nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
         sa.PrimaryKeyConstraint("tenant"),
     )

@@ -3,10 +3,13 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from perdure.spec.definition import ToolSchema
 from perdure.text import Json, digest
+
+if TYPE_CHECKING:
+    from perdure.files.workspace import Workspace
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +25,17 @@ class ToolContext:
     """Unique to this call, and the same on each attempt of it."""
     agent: str = ""
     metadata: Json = field(default_factory=dict)
+    timeout: float = 60
+    """Seconds that this call may take."""
+    files: "Workspace | None" = field(default=None, repr=False, compare=False)
+    """None only in a context made by hand, as in a tool's unit test. Tools use `workspace`."""
+
+    @property
+    def workspace(self) -> "Workspace":
+        """The files that the run and its sub-agents share."""
+        if self.files is None:
+            raise ToolError("This call has no workspace")
+        return self.files
 
 
 class InvalidArguments(Exception):
@@ -77,8 +91,10 @@ class Tool:
     retry: Retry | None = None
     reconcile: Callable[[Json, ToolContext], Awaitable[Reconciled]] | None = None
     on_unknown: Literal["ask", "tell_model"] = "ask"
-    summarize: Callable[[Json], str] | None = None
+    summarize: Callable[[Json, ToolContext], str] | None = None
     tags: tuple[str, ...] = ()
+    suspends: bool = False
+    """It does nothing itself, and returns something from `suspension` that says what the run is to wait for."""
 
     @property
     def name(self) -> str:

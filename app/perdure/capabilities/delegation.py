@@ -45,9 +45,11 @@ def _delegating(name: str, description: str, choice: Json, agent: str | None) ->
         return check(arguments)
 
     async def invoke(arguments: Json, ctx: ToolContext) -> Delegate:
+        from perdure.files.content import attachment_part  # loading a config needs no database layer
+
         prompt = arguments["prompt"]
-        images = [{"type": "image_url", "image_url": {"url": url}} for url in arguments.get("attachments", ())]
+        images = [attachment_part(path) for path in arguments.get("attachments", ())]
         return Delegate(agent or arguments["agent"], [{"type": "text", "text": prompt}, *images] if images else prompt)
 
     schema = ToolSchema(name=name, description=description, parameters=parameters, effect="read")
-    return Tool(schema=schema, validate=validate, invoke=invoke)
+    return Tool(schema=schema, validate=validate, invoke=invoke, suspends=True)

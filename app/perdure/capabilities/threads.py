@@ -9,6 +9,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+DEADLINE = "deadline"
+"""Cancel with this message to stop an async function but go on waiting for a thread, which nothing can stop."""
+
 
 async def call(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Await an async function, or run a sync one in a thread of its own. Cancelling abandons the thread."""
@@ -50,7 +53,14 @@ async def _in_thread(fn: Callable[[], Any]) -> Any:
             loop.call_soon_threadsafe(settle, result, error)
 
     threading.Thread(target=contextvars.copy_context().run, args=(work,), name="perdure-call", daemon=True).start()
-    return await outcome
+    while not outcome.done():
+        try:
+            await asyncio.wait([outcome])
+        except asyncio.CancelledError as cancelled:
+            if cancelled.args != (DEADLINE,):
+                outcome.cancel()
+                raise
+    return outcome.result()
 
 
 def _ordinary(error: BaseException) -> Exception:

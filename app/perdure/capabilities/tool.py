@@ -208,7 +208,7 @@ class _Companion:
                 hint = suggestion(name, known)
                 raise ConfigError(f"tool {tool!r}: its {role} function takes {name!r}, which the tool doesn't{hint}")
 
-    def _bound(self, arguments: Json, ctx: ToolContext | None) -> dict[str, Any]:
+    def _bound(self, arguments: Json, ctx: ToolContext) -> dict[str, Any]:
         values = self._signature.values(arguments)
         return {name: values[name] for name in self._wanted} | dict.fromkeys(self._contexts, ctx)
 
@@ -220,5 +220,5 @@ class _Companion:
             return answer
         raise TypeError(f"reconcile must return Happened(result), DidNotHappen() or None, not {type(answer).__name__}")
 
-    def summarize(self, arguments: Json, ctx: ToolContext | None = None) -> str:
+    def summarize(self, arguments: Json, ctx: ToolContext) -> str:
         return str(self._fn(**self._bound(arguments, ctx)))

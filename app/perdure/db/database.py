@@ -67,6 +67,17 @@ class Database(Reader):
             aligning.cancel()
             await database._close()
 
+    @contextlib.asynccontextmanager
+    async def sibling(self) -> AsyncIterator["Database"]:
+        """Separate connections to the same database, for another thread's loop. Opening it can't fail."""
+        engine = engines.make_engine(self.location, self.settings, self.behind_pooler)
+        database = Database(self.location, engine, self.settings)
+        database.clock = self.clock
+        try:
+            yield database
+        finally:
+            await database._close()
+
     @property
     def now(self) -> datetime:
         return self.clock.now()

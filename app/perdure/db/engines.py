@@ -31,11 +31,17 @@ class Engine:
 
 
 async def open_engine(location: Location, settings: Settings) -> Engine:
+    """Try the database first, so that a wrong URL is reported at once."""
+    if isinstance(location, SqliteFile):
+        await (await connect_sqlite(location)).close()
+    return make_engine(location, settings, isinstance(location, PostgresServer) and await _is_behind_pooler(location))
+
+
+def make_engine(location: Location, settings: Settings, behind_pooler: bool) -> Engine:
     # Transactions are begun by hand, so that a lone statement costs one round trip.
     options = {"isolation_level": "AUTOCOMMIT", "pool_reset_on_return": None, "hide_parameters": True}
     options_of_pool = {"pool_size": settings.pool_size, "max_overflow": 0, "pool_use_lifo": True}
     if isinstance(location, SqliteFile):
-        await (await connect_sqlite(location)).close()
         pool = create_async_engine(
             f"sqlite+aiosqlite:///{location.path.name}",
             async_creator=lambda: connect_sqlite(location),
@@ -43,7 +49,6 @@ async def open_engine(location: Location, settings: Settings) -> Engine:
             **options_of_pool,
         )
         return Engine(pool, "BEGIN IMMEDIATE")
-    behind_pooler = await _is_behind_pooler(location)
     pool = create_async_engine(
         "postgresql+asyncpg://",
         connect_args=_asyncpg_arguments(location, behind_pooler)

@@ -61,4 +61,4 @@ async def _restart(tx: Transaction, run: RunRow) -> None:
     if ahead := await sessions.unfinished(tx, run):
         raise Conflict(f"The session has an unfinished run, {ahead[0].id}", code="session_busy")
     await sessions.give_turn(tx, run)
-    await transitions.restart(tx, run, await journal.last_seq(tx, run))
+    await transitions.restart(tx, run, await journal.last_finished_seq(tx, run))

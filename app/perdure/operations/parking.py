@@ -76,7 +76,7 @@ async def _wait_for(tx: Transaction, run: RunRow, need: Need) -> Wait:
             return Wait(need.seq, "child", need.id)
         case StoppedChild():
             child = await rows.lock(tx, run.tenant, run.root_id, need.id)
-            await transitions.restart(tx, child, await journal.last_seq(tx, child))
+            await transitions.restart(tx, child, await journal.last_finished_seq(tx, child))
             return Wait(need.seq, "child", need.id)
 
 

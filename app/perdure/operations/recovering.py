@@ -26,6 +26,13 @@ async def take_back(tx: Transaction, tenant: str, run_id: str, attempt: int, *, 
     await transitions.take_back(tx, run, crashed=crashed)
 
 
+async def fail_attempt(tx: Transaction, held: RunRow, ending: Ending) -> None:
+    """For a worker that no longer knows which of its commits were applied."""
+    run = await lock_with_session(tx, held)
+    if (run.status, run.attempt) == ("running", held.attempt):
+        await end_run(tx, run, ending)
+
+
 async def fail_incompatible(tx: Transaction, tenant: str, run_id: str, missing: str) -> None:
     run = await lock_with_session(tx, await rows.get(tx, Scope(tenant), run_id))
     if run.ready_at:
@@ -33,14 +40,14 @@ async def fail_incompatible(tx: Transaction, tenant: str, run_id: str, missing: 
         await end_run(tx, run, Ending.failure("incompatible_deploy", message))
 
 
-async def record_late_result(tx: Transaction, held: RunRow, result: StepRow, event: NewEvent) -> bool:
+async def record_late_result(tx: Transaction, held: RunRow, intent: str, result: StepRow, event: NewEvent) -> bool:
     """The one write that a stale worker may make: the result of its own intent, if that is still open.
 
     Return False to be asked again, while another worker has the run and could be acting on the open intent.
     """
     run = await rows.lock(tx, held.tenant, held.root_id, held.id)
     stored = await journal.read_step(tx, run, result.seq)
-    if not stored or stored.finished or stored.data.get("intent") != result.data["intent"]:
+    if not stored or stored.finished or stored.data.get("intent") != intent:
         return True
     if run.status == "running" and run.attempt != held.attempt:
         return False

@@ -2,27 +2,31 @@
 
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
-from sqlalchemy import Executable, Integer, Text, bindparam, func, literal_column, select
+from sqlalchemy import ColumnElement, Executable, Integer, Select, Text, bindparam, func, literal_column, select
 
 from perdure.db.scope import BOUND
 from perdure.db.tables.runs import runs
 from perdure.db.transaction import Reader, Transaction
-from perdure.runs.rows import RunRow
+from perdure.runs.rows import THIS_RUN, RunRow
+from perdure.text import Json
 
 _READY = (runs.c.queue == bindparam("of_queue")) & runs.c.ready_at.is_not(None)
+_SUSPECTED = runs.c.crashes > literal_column("1")
+_HELD = select(*runs.c["tenant", "id", "attempt"]).where(runs.c.worker_id == bindparam("worker_id"))
 
 
 def _tenants_with_work() -> Executable:
     """Hops through the index from one tenant to the next, however many runs each has queued."""
 
-    def next_after(tenant: object) -> object:
+    def next_after(tenant: ColumnElement[str]) -> ColumnElement[str]:
         first = select(runs.c.tenant).where(_READY, runs.c.tenant > tenant).order_by(runs.c.tenant)
         return first.limit(literal_column("1")).scalar_subquery().label("tenant")
 
     one = literal_column("1", Integer)
-    hops = select(next_after(bindparam("after", type_=Text)), one.label("count")).cte("hops", recursive=True)  # type: ignore[call-overload]
-    further = select(next_after(hops.c.tenant), hops.c.count + one)  # type: ignore[call-overload]
+    hops = select(next_after(bindparam("after", type_=Text)), one.label("count")).cte("hops", recursive=True)
+    further = select(next_after(hops.c.tenant), hops.c.count + one)
     hops = hops.union_all(further.where(hops.c.tenant.is_not(None), hops.c.count < bindparam("limit")))
     return select(hops.c.tenant).where(hops.c.tenant.is_not(None))
 
@@ -36,8 +40,12 @@ class Wanted:
 
     queue: str
     refused_versions: tuple[str, ...] = ()
-    max_crashes: int = 1000
     root_id: str | None = None
+
+    @property
+    def parameters(self) -> Json:
+        given = {"of_queue": self.queue, "refused": self.refused_versions, "of_root": self.root_id}
+        return {name: value for name, value in given.items() if value}
 
 
 async def tenants_with_work(reader: Reader, queue: str, after: str, limit: int) -> list[str]:
@@ -48,15 +56,18 @@ async def tenants_with_work(reader: Reader, queue: str, after: str, limit: int) 
     return list(dict.fromkeys(found))
 
 
-@cache
-def _claim(refusing: bool, one_tree: bool) -> Executable:
-    ready = BOUND.select(runs, runs.c.id).where(_READY, runs.c.crashes <= bindparam("max_crashes"))
+def _narrowed(query: Select[Any], refusing: bool, one_tree: bool) -> Select[Any]:
     if refusing:
-        ready = ready.where(runs.c.version.not_in(bindparam("refused", expanding=True)))
-    if one_tree:
-        ready = ready.where(runs.c.root_id == bindparam("of_root"))
+        query = query.where(runs.c.version.not_in(bindparam("refused", expanding=True)))
+    return query.where(runs.c.root_id == bindparam("of_root")) if one_tree else query
+
+
+@cache
+def _claim(refusing: bool, one_tree: bool, by_id: bool) -> Executable:
+    ready = BOUND.select(runs, runs.c.id).where(_READY, THIS_RUN if by_id else ~_SUSPECTED)
     chosen = (
-        ready.order_by(runs.c.priority, runs.c.ready_at)
+        _narrowed(ready, refusing, one_tree)
+        .order_by(runs.c.priority, runs.c.ready_at)
         .limit(bindparam("limit"))
         .with_for_update(skip_locked=True, key_share=True)
         .cte("chosen")
@@ -71,20 +82,22 @@ def _claim(refusing: bool, one_tree: bool) -> Executable:
     )
 
 
-async def claim(tx: Transaction, worker_id: str, wanted: Wanted, tenant: str, limit: int) -> list[RunRow]:
-    """Raising `attempt` fences off whoever held each run before."""
-    parameters = {
-        "of_tenant": tenant,
-        "of_queue": wanted.queue,
-        "max_crashes": wanted.max_crashes,
-        "limit": limit,
-        "now": tx.now,
-        "worker_id": worker_id,
-    }
-    if wanted.refused_versions:
-        parameters["refused"] = wanted.refused_versions
-    if wanted.root_id:
-        parameters["of_root"] = wanted.root_id
-    return [
-        RunRow(**row) for row in await tx.all(_claim(bool(wanted.refused_versions), bool(wanted.root_id)), parameters)
-    ]
+async def claim(
+    tx: Transaction, worker_id: str, wanted: Wanted, tenant: str, limit: int, run_id: str | None = None
+) -> list[RunRow]:
+    """Raising `attempt` fences off whoever held each run before. A suspect is claimed only by its id."""
+    parameters = {**wanted.parameters, "of_tenant": tenant, "limit": limit, "now": tx.now, "worker_id": worker_id}
+    statement = _claim(bool(wanted.refused_versions), bool(wanted.root_id), bool(run_id))
+    return [RunRow(**row) for row in await tx.all(statement, parameters | ({"of_run": run_id} if run_id else {}))]
+
+
+async def suspects(reader: Reader, wanted: Wanted, limit: int) -> list[Json]:
+    """Queued runs that more than one worker has died with: `tenant`, `id` and `crashes`."""
+    query = select(*runs.c["tenant", "id", "crashes"]).where(_READY, _SUSPECTED)
+    query = _narrowed(query, bool(wanted.refused_versions), bool(wanted.root_id))
+    return await reader.all(query.order_by(runs.c.ready_at).limit(limit), wanted.parameters)
+
+
+async def held_by(reader: Reader, worker_id: str) -> set[tuple[str, str, int]]:
+    """Tenant, id and attempt of each run that the database says the worker has."""
+    return {(row["tenant"], row["id"], row["attempt"]) for row in await reader.all(_HELD, {"worker_id": worker_id})}

@@ -55,7 +55,12 @@ async def insert_reserved(tx: Transaction, run: RunRow, new: Sequence[NewEvent],
         return
     origin = {}
     if run.parent_id:
-        origin["_from"] = dict(run_id=run.id, agent=run.agent, parents=run.ancestor_ids, parent_step=run.parent_seq)
+        origin["_from"] = {
+            "run_id": run.id,
+            "agent": run.agent,
+            "parents": run.ancestor_ids,
+            "parent_step": run.parent_seq,
+        }
     own = {"tenant": run.tenant, "root_id": run.root_id}
     rows = [
         own | {"id": event_id, "type": event.type, "at": event.at, "data": event.data | origin}

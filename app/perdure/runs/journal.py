@@ -90,6 +90,6 @@ async def read_many(reader: Reader, tenant: str, run_ids: list[str]) -> dict[str
     return found
 
 
-async def last_seq(reader: Reader, run: RunRow) -> int:
-    row = await reader.first(_OF_RUN.order_by(None).order_by(steps.c.seq.desc()).limit(1), run.key)
-    return int(row["seq"]) if row else 0
+async def last_finished_seq(reader: Reader, run: RunRow) -> int:
+    finished = BOUND.select(steps, steps.c.seq).where(steps.c.run_id == run.id, steps.c.status == "finished")
+    return int(await reader.scalar(finished.order_by(steps.c.seq.desc()).limit(1), {"of_tenant": run.tenant}) or 0)

@@ -1,7 +1,5 @@
 """Agent definitions, stored once for each tenant by their content hash."""
 
-import time
-
 from pydantic import ValidationError
 from sqlalchemy import bindparam
 
@@ -11,13 +9,13 @@ from perdure.db.scope import BOUND
 from perdure.db.tables.runs import agent_versions
 from perdure.db.transaction import Transaction
 from perdure.spec.definition import Definition
+from perdure.tenants.cache import TenantView
 from perdure.tenants.store import ensure_tenant
 
 _STORE = Upsert(agent_versions, lambda insert: insert.on_conflict_do_nothing())
 _READ = BOUND.select(agent_versions, agent_versions.c.definition).where(
     agent_versions.c.version == bindparam("version")
 )
-_TRUST_SECONDS = 30
 _MAX_REMEMBERED = 1000
 
 
@@ -41,15 +39,13 @@ class Versions:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._known: dict[str, Definition] = {}
-        self._stored_at: dict[tuple[str, str], float] = {}
 
-    async def pin(self, tenant: str, definition: Definition) -> None:
-        """Make sure that it is stored. That is checked again now and then, since a tenant can be erased."""
-        key = (tenant, definition.version)
-        if time.monotonic() - self._stored_at.get(key, -_TRUST_SECONDS) >= _TRUST_SECONDS:
-            await self._database.transact(pin_definition, tenant, definition)
+    async def pin(self, tenant: TenantView, definition: Definition) -> None:
+        """Make sure that it is stored."""
+        if not tenant.remembers(definition.version):
+            await self._database.transact(pin_definition, tenant.tenant, definition)
             self._remember(definition.version, definition)
-            self._stored_at[key] = time.monotonic()
+            tenant.remember(definition.version)
 
     async def get(self, tenant: str, version: str) -> Definition:
         if (definition := self._known.get(version)) is None:
@@ -63,7 +59,6 @@ class Versions:
         return definition
 
     def _remember(self, version: str, definition: Definition) -> None:
-        if len(self._known) > _MAX_REMEMBERED or len(self._stored_at) > 100 * _MAX_REMEMBERED:
+        if len(self._known) > _MAX_REMEMBERED:
             self._known.clear()
-            self._stored_at.clear()
         self._known[version] = definition

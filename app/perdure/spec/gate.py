@@ -2,9 +2,10 @@
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
-from perdure.spec.base import Duration, Spec
+from perdure.spec import conditions
+from perdure.spec.base import Duration, Names, Spec
 
 DecisionKind = Literal["approve", "edit", "reject", "respond"]
 ALL_DECISIONS: tuple[DecisionKind, ...] = ("approve", "edit", "reject", "respond")
@@ -14,7 +15,7 @@ class Escalation(Spec):
     """After this long, these roles may decide too."""
 
     after: Duration
-    roles: tuple[str, ...] = Field(min_length=1)
+    roles: Names = Field(min_length=1)
 
 
 class Gate(Spec):
@@ -22,9 +23,17 @@ class Gate(Spec):
 
     when: str | None = None
     """CEL. A Python predicate is stored as `python:<qualified name>`; its code is in `AgentCode.predicates`."""
-    roles: tuple[str, ...] = ()
+    roles: Names = ()
     quorum: int = Field(default=1, ge=1)
     allow_self: bool = True
     expires_in: Duration | None = None
     escalate: Escalation | None = None
     decisions: tuple[DecisionKind, ...] = ALL_DECISIONS
+    """`reject` is always allowed."""
+
+    @field_validator("when")
+    @classmethod
+    def _can_be_evaluated(cls, when: str | None) -> str | None:
+        if when is not None and not when.startswith(conditions.PYTHON):
+            conditions.check(when)
+        return when

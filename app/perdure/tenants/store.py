@@ -4,6 +4,7 @@ from perdure.db.dialects import Upsert
 from perdure.db.tables.tenants import tenants
 from perdure.db.transaction import Transaction
 from perdure.ids import checked_slug
+from perdure.tenants.cache import new_revision
 
 DEFAULT_TENANT = "default"
 
@@ -12,4 +13,5 @@ _ENSURE = Upsert(tenants, lambda insert: insert.on_conflict_do_nothing().returni
 
 async def ensure_tenant(tx: Transaction, tenant: str) -> bool:
     """Return whether it is new."""
-    return bool(await tx.first(_ENSURE, {"tenant": checked_slug(tenant, "The tenant"), "created_at": tx.now}))
+    row = {"tenant": checked_slug(tenant, "The tenant"), "revision": new_revision(), "created_at": tx.now}
+    return bool(await tx.first(_ENSURE, row))

@@ -101,6 +101,7 @@ runs = Table(
     ),
     CheckConstraint("(parent_id IS NULL) = (root_id = id)", name="perdure_runs_root"),
     partial_index("perdure_runs_claimable", "queue", "tenant", "priority", "ready_at", where="ready_at IS NOT NULL"),
+    partial_index("perdure_runs_suspects", "queue", "ready_at", where="ready_at IS NOT NULL AND crashes > 1"),
     partial_index("perdure_runs_by_worker", "worker_id", where="worker_id IS NOT NULL"),
     partial_index("perdure_runs_children", "tenant", "root_id", where="parent_id IS NOT NULL"),
     partial_index("perdure_runs_newest", "tenant", "created_at", "id", where=_TOP_LEVEL),

@@ -8,6 +8,7 @@ tenants = Table(
     "perdure_tenants",
     metadata,
     tenant_key(),
+    Column("revision", Text, nullable=False),  # changes with anything that processes cache about the tenant
     Column("created_at", Timestamp, nullable=False),
 )
 

@@ -1,0 +1,83 @@
+"""The one way to a tool. A call comes through here every time, be it new, approved, retried or recovered."""
+
+import json
+from difflib import get_close_matches
+
+from perdure.agent.calls import gate
+from perdure.agent.calls.call import Call, Progress
+from perdure.approvals import policy
+from perdure.approvals import store as approvals
+from perdure.capabilities.base import InvalidArguments
+from perdure.db.scope import Scope
+from perdure.records import Approval
+from perdure.runs.transitions import Ending
+from perdure.text import plain_json, shortened
+
+MAX_REJECTIONS = 2
+
+
+class Admitted:
+    """The call may run, with the arguments in its step."""
+
+
+async def admit(call: Call) -> Admitted | Progress:
+    if problem := _problem(call):
+        await call.refuse(problem)
+        return None
+    approval = await _approval_of_these_arguments(call)
+    try:
+        validated = call.tool.validate(call.arguments)
+    except InvalidArguments as error:
+        await call.refuse(f"the arguments don't fit {call.name}: {error}. Correct them and call it again.")
+        return None
+    changed = approval is not None and call.step.data["fingerprint"] != call.tool.fingerprint
+    if call.is_new or changed:  # otherwise they stay exactly as a person saw them, or as an earlier attempt had them
+        call.note(arguments=validated)
+    gates = await gate.gates_on(call)
+    if changed:
+        return call.asks("changed_tool", gates, "The tool has changed since this call was approved.")
+    if all(approval and policy.is_met(each, approval) for each in gates):
+        return Admitted()
+    if _rejections(call) >= MAX_REJECTIONS:
+        message = f"The model keeps asking for a call of {call.name} that has been rejected {MAX_REJECTIONS} times"
+        return Ending.failure("repeated_rejection", message)
+    return call.asks("tool_call", gates, approval and "A further policy applies to the call as it now stands.")
+
+
+async def read_approval(call: Call) -> Approval:
+    database, scope = call.execution.database, Scope(call.execution.run.tenant)
+    return await call.execution.persist(lambda: approvals.get(database, scope, call.step.data["approval_id"]))
+
+
+async def _approval_of_these_arguments(call: Call) -> Approval | None:
+    if "approval_id" not in call.step.data:
+        return None
+    approval = await read_approval(call)
+    return approval if approval.status == "approved" and approval.arguments == call.arguments else None
+
+
+def _problem(call: Call) -> str | None:
+    tools = call.execution.binding.tools
+    if call.name not in tools:
+        nearest = "".join(f" Did you mean {name}?" for name in get_close_matches(call.step.name, tools, n=1))
+        return f"there is no tool '{call.step.name}'.{nearest} The tools are: {', '.join(tools) or 'none'}."
+    if call.is_new:
+        try:
+            arguments = plain_json(json.loads(call.raw_arguments.strip() or "{}"))
+            if not isinstance(arguments, dict):
+                raise ValueError("they are not an object")
+        except (ValueError, RecursionError) as error:
+            return (
+                f"the arguments must be a valid JSON object ({error}). You sent: {shortened(call.raw_arguments, 500)}"
+            )
+        call.note(arguments=arguments)
+    return f"the policy prohibits {call.name}. Don't call it again." if gate.is_prohibited(call) else None
+
+
+def _rejections(call: Call) -> int:
+    execution = call.execution
+    return sum(
+        step.seq > execution.resumed_after and step.name == call.step.name and step.data["arguments"] == call.arguments
+        for step in execution.steps.values()
+        if step.data.get("rejected") and step.data["turn"] != call.step.data["turn"]
+    )

@@ -1,0 +1,130 @@
+"""One tool call, and the things that can become of it.
+
+Besides what callers see, its step's data holds what a replay must not work out again:
+
+- `intent`: set while the call may have taken effect with no result recorded; it names the attempt
+- `effect`, `deadline`, `tries`: as they were when it was last started
+- `waiting_for`, `due_at`: why it is parked
+- `fingerprint`: of the tool that a person was last asked about
+"""
+
+import logging
+from dataclasses import replace
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+from perdure.agent.execution import Execution, Outcome, Waiting
+from perdure.capabilities.base import Tool, ToolContext
+from perdure.ids import new_id
+from perdure.operations.parking import Need, Question, Timer
+from perdure.records import ApprovalKind
+from perdure.runs.events import NewEvent
+from perdure.runs.journal import StepRow
+from perdure.spec.gate import Gate
+from perdure.text import Json, as_stored, printable, shortened, well_formed
+
+log = logging.getLogger(__name__)
+
+MAX_RESULT_CHARS = 4_000_000
+_PREVIEW_CHARS = 300
+_KEPT_WHEN_FINISHED = ("turn", "arguments", "edited", "approval_id", "child_run_id")
+
+Progress = Waiting | Outcome | None
+"""None means that the call has its result."""
+
+
+class Call:
+    def __init__(self, execution: Execution, turn: int, seq: int, function: Json) -> None:
+        self.execution, self.seq = execution, seq
+        self.name: str = function["name"]
+        self.raw_arguments: str = function["arguments"]
+        self.is_new = seq not in execution.steps
+        self.step = execution.steps.get(seq) or StepRow(
+            seq, "tool", shortened(printable(self.name), 200), "started", self.now, None, {"turn": turn}
+        )
+
+    @property
+    def now(self) -> datetime:
+        return self.execution.database.now
+
+    @property
+    def tool(self) -> Tool:
+        return self.execution.binding.tools[self.name]
+
+    @property
+    def arguments(self) -> Json:
+        arguments: Json = self.step.data["arguments"]
+        return arguments
+
+    @property
+    def timeout(self) -> float:
+        return self.tool.timeout or self.execution.spec.tool_timeout
+
+    @cached_property
+    def context(self) -> ToolContext:
+        return self.execution.context(self.seq, self.timeout)
+
+    def note(self, **data: Any) -> None:
+        """Keep it for the next write of the step. None removes a key."""
+        self.step = self.step.becomes(self.step.status, **data)
+
+    def finished(self, result: str, *, is_error: bool = False, **data: Any) -> tuple[StepRow, NewEvent]:
+        if len(result) > MAX_RESULT_CHARS:
+            result = f"{result[:MAX_RESULT_CHARS]}\n[Cut off here: a result may have {MAX_RESULT_CHARS:,} characters.]"
+        result = well_formed(result)
+        kept = {key: self.step.data[key] for key in _KEPT_WHEN_FINISHED if key in self.step.data}
+        step = replace(self.step, data=kept).becomes(
+            "finished", self.now, result=result, is_error=is_error or None, **data
+        )
+        shown = {"step": self.seq, "tool": step.name, "is_error": is_error, "result": shortened(result, _PREVIEW_CHARS)}
+        if "approval_id" in kept:
+            shown["approval_id"] = kept["approval_id"]
+        return step, NewEvent("tool.finished", self.now, shown | data)
+
+    async def finish(self, result: str, *, is_error: bool = False, **data: Any) -> None:
+        step, event = self.finished(result, is_error=is_error, **data)
+        self.execution.recorder.emit(event.type, **event.data)
+        await self.execution.commit(step)
+
+    async def refuse(self, why: str, **data: Any) -> None:
+        """Tell the model why nothing was run."""
+        earlier = " An earlier attempt was cut off, and may have taken effect." if "intent" in self.step.data else ""
+        await self.finish(f"Error: {why}{earlier}", is_error=True, ran=False, **data)
+
+    def started_event(self) -> NewEvent:
+        shown = {"step": self.seq, "tool": self.step.name, "arguments": self.arguments}
+        if approval_id := self.step.data.get("approval_id"):
+            shown["approval_id"] = approval_id
+        return NewEvent("tool.started", self.now, shown)
+
+    def waits(self, what: str, need: Need, *events: NewEvent, **data: Any) -> Waiting:
+        return Waiting(self.step.becomes("waiting", waiting_for=what, **data), need, events)
+
+    def waits_until(self, what: str, due_at: datetime, *events: NewEvent) -> Waiting:
+        return self.waits(what, Timer(self.seq, due_at), *events, due_at=due_at.isoformat())
+
+    def asks(self, kind: ApprovalKind, gates: list[Gate], reason: str | None = None) -> Waiting:
+        question = Question(
+            seq=self.seq,
+            id=new_id("apr"),
+            kind=kind,
+            tool=self.name,
+            arguments=self.arguments,
+            parameters=self.tool.schema.parameters,
+            gates=tuple(gates),
+            summary=self._summary(),
+            reason=reason,
+        )
+        return self.waits("approval", question, approval_id=question.id, fingerprint=self.tool.fingerprint)
+
+    def _summary(self) -> str | None:
+        if not self.tool.summarize:
+            return None
+        try:
+            return shortened(
+                printable(" ".join(str(self.tool.summarize(as_stored(self.arguments), self.context)).split())), 500
+            )
+        except Exception as error:  # the approver still sees the arguments
+            log.warning("The summary of %s failed: %s", self.name, type(error).__name__)
+            return None

@@ -1,0 +1,43 @@
+"""Which gates and prohibitions apply to a call."""
+
+import asyncio
+import logging
+
+from perdure.agent import outside
+from perdure.agent.binding import Rules
+from perdure.agent.calls.call import Call
+from perdure.capabilities import threads
+from perdure.spec import conditions
+from perdure.spec.gate import Gate
+from perdure.text import as_stored
+
+log = logging.getLogger(__name__)
+
+_PREDICATE_SECONDS = 30
+
+
+def is_prohibited(call: Call) -> bool:
+    return any(call.name in rules.spec.policy.prohibited for rules in call.execution.binding.rules)
+
+
+async def gates_on(call: Call) -> list[Gate]:
+    found: list[Gate] = []
+    for rules in call.execution.binding.rules:
+        gate = rules.spec.approvals.get(call.name)
+        if gate and gate not in found and (gate.when is None or await _applies(gate.when, rules, call)):
+            found.append(gate)
+    return found
+
+
+async def _applies(when: str, rules: Rules, call: Call) -> bool:
+    """Only a plain False lets a call through."""
+    ctx = call.context
+    try:
+        if when.startswith(conditions.PYTHON):
+            predicate = threads.call(rules.code.predicates[when], as_stored(call.arguments), ctx)
+            return await asyncio.wait_for(outside.start(predicate), _PREDICATE_SECONDS) is not False
+        identity = {name: getattr(ctx, name) for name in conditions.IDENTITY}
+        return conditions.evaluate(when, call.arguments, call.name, identity) is not False
+    except Exception as error:
+        log.warning("The gate on %s applies, since its `when` failed with %s", call.name, type(error).__name__)
+        return True

@@ -1,0 +1,119 @@
+"""Runs a tool once. A write is preceded by its intent, and its result is kept even if the run is lost meanwhile."""
+
+import asyncio
+import contextlib
+import json
+import logging
+import time
+from dataclasses import dataclass
+from datetime import timedelta
+
+from pydantic_core import to_jsonable_python
+
+from perdure.agent import outside
+from perdure.agent.calls.call import Call
+from perdure.agent.hold import despite_outage
+from perdure.capabilities import threads
+from perdure.capabilities.base import InvalidArguments, OutcomeUnknown, ToolError
+from perdure.errors import NotFound, PerdureError
+from perdure.faults import fault_point
+from perdure.operations.recovering import record_late_result
+from perdure.text import as_stored, shortened
+
+log = logging.getLogger(__name__)
+
+_ASK_AGAIN_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Result:
+    text: str
+    error: Exception | None = None
+
+    @property
+    def is_unknown(self) -> bool:
+        return isinstance(self.error, OutcomeUnknown)
+
+
+class TimedOut(OutcomeUnknown, TimeoutError):
+    pass
+
+
+def as_text(value: object) -> str:
+    if isinstance(value, str):
+        return value
+    try:
+        return json.dumps(to_jsonable_python(value, fallback=str, inf_nan_mode="strings"), ensure_ascii=False)
+    except Exception:  # the call has happened, so it gets a result whatever it returned
+        return repr(value)
+
+
+class Invocation:
+    """Use it as `async with`, and record the result inside the block."""
+
+    def __init__(self, call: Call) -> None:
+        self._call = call
+        self._has_effect = call.tool.schema.effect != "read"
+        self._timed_out = False
+
+    async def __aenter__(self) -> "Invocation":
+        call, execution = self._call, self._call.execution
+        event, tries = call.started_event(), call.step.data.get("tries", 0) + 1
+        execution.recorder.emit(event.type, **event.data)
+        call.step = call.step.becomes("started", tries=tries, waiting_for=None, due_at=None, still_running=None)
+        started = time.monotonic()
+        if self._has_effect:
+            self._intent = f"{execution.run.attempt}.{tries}"
+            deadline = (call.now + timedelta(seconds=call.timeout)).isoformat()
+            call.note(intent=self._intent, effect=call.tool.schema.effect, deadline=deadline)
+            await execution.commit(call.step)
+        # Counted from before the intent, so that the call is over by the deadline that the intent states.
+        self._deadline = started + call.timeout
+        fault_point("tool.before_call")
+        execution.hold.check()
+        self._task = outside.start(self._invoke())
+        return self
+
+    async def result(self) -> Result:
+        await asyncio.wait([self._task], timeout=self._deadline - time.monotonic())
+        if not self._task.done():
+            self._task.cancel(threads.DEADLINE)
+            await asyncio.wait([self._task], timeout=0.1)
+        if self._task.done() and not self._task.cancelled():
+            return self._task.result()
+        self._timed_out = True
+        self._call.note(still_running=not self._task.done() or None)
+        problem = f"{self._call.name} timed out after {self._call.timeout:g} s"
+        return Result(f"Error: {problem}", TimedOut(problem))
+
+    async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if not self._has_effect:
+            self._task.cancel()
+        elif kind or (self._timed_out and not self._task.done()):
+            self._call.execution.hold.adopt(self._record_late, self._deadline - time.monotonic())
+
+    async def _invoke(self) -> Result:
+        call = self._call
+        try:
+            result = Result(as_text(await call.tool.invoke(as_stored(call.arguments), call.context)))
+        except (ToolError, InvalidArguments, OutcomeUnknown, PerdureError) as error:
+            result = Result(f"Error: {error}", error)
+        except Exception as error:
+            log.info("The tool %s raised %s in run %s", call.name, type(error).__name__, call.execution.run.id)
+            result = Result(f"Error: {type(error).__name__}: {shortened(str(error), 10_000)}", error)
+        fault_point("tool.after_call")
+        return result
+
+    async def _record_late(self) -> None:
+        call, database = self._call, self._call.execution.database
+        await asyncio.wait([self._task], timeout=max(0, self._deadline - time.monotonic()))
+        self._task.cancel(threads.DEADLINE)
+        await asyncio.wait([self._task])
+        if self._task.cancelled() or (result := self._task.result()).is_unknown:
+            return
+        step, event = call.finished(result.text, is_error=bool(result.error), late=True)
+        with contextlib.suppress(NotFound):
+            while not await despite_outage(  # noqa: ASYNC110
+                lambda: database.transact(record_late_result, call.execution.run, self._intent, step, event)
+            ):
+                await asyncio.sleep(_ASK_AGAIN_SECONDS)

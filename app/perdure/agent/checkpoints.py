@@ -1,0 +1,103 @@
+"""LangGraph's stock checkpointers, over connections that a process's runs share and that open on first use."""
+
+import asyncio
+import contextlib
+from typing import Any
+
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+
+from perdure.db import engines
+from perdure.db.database import Database
+from perdure.db.location import PostgresServer, SqliteFile
+from perdure.db.schema import try_schema_lock
+from perdure.db.transaction import Transaction
+
+STRICT = JsonPlusSerializer(allowed_msgpack_modules=None)
+"""Loading a checkpoint imports nothing that it names."""
+_CONNECTIONS = 4
+
+
+def thread_id(tenant: str, run_id: str) -> str:
+    return f"{tenant}/{run_id}"
+
+
+class Checkpoints:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._opening = asyncio.Lock()
+        self._connection: Any = None
+
+    async def saver(self) -> BaseCheckpointSaver[Any]:
+        """On Postgres a new one each time, since a saver does one thing at once."""
+        location = self._database.location
+        async with self._opening:
+            if self._connection is None:
+                self._connection = await (
+                    self._open_sqlite(location) if isinstance(location, SqliteFile) else self._open_postgres(location)
+                )
+        if isinstance(self._connection, BaseCheckpointSaver):
+            return self._connection
+        from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
+
+        return AsyncPostgresSaver(self._connection, serde=STRICT)
+
+    async def aclose(self) -> None:
+        if connection := self._connection:
+            self._connection = None
+            await (connection.conn.close() if isinstance(connection, BaseCheckpointSaver) else connection.close(1))  # type: ignore[attr-defined]
+
+    async def _open_sqlite(self, file: SqliteFile) -> BaseCheckpointSaver[Any]:
+        from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+
+        connection = await engines.connect_sqlite(checkpoint_file(file))
+        async with contextlib.AsyncExitStack() as on_failure:
+            on_failure.push_async_callback(connection.close)
+            saver = AsyncSqliteSaver(connection, serde=STRICT)
+            await saver.setup()
+            on_failure.pop_all()
+        return saver
+
+    async def _open_postgres(self, server: PostgresServer) -> Any:
+        from psycopg.rows import dict_row
+        from psycopg_pool import AsyncConnectionPool
+
+        options = {"autocommit": True, "row_factory": dict_row, "connect_timeout": engines.CONNECT_SECONDS}
+        pool: Any = AsyncConnectionPool(
+            server.libpq_dsn,
+            kwargs=options | {"prepare_threshold": None if self._database.behind_pooler else 0},
+            min_size=1,
+            max_size=_CONNECTIONS,
+            timeout=engines.CONNECT_SECONDS,
+            check=AsyncConnectionPool.check_connection,
+            open=False,
+        )
+        async with contextlib.AsyncExitStack() as on_failure:
+            on_failure.push_async_callback(pool.close)
+            await pool.open()
+            await self._set_up(pool)
+            on_failure.pop_all()
+        return pool
+
+    async def _set_up(self, pool: Any) -> None:
+        from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
+        from psycopg.errors import UndefinedTable
+
+        async def set_up_checkpoints(tx: Transaction) -> bool:
+            if locked := await try_schema_lock(tx):
+                await AsyncPostgresSaver(pool).setup()
+            return locked
+
+        # Asked first, because a worker's role may lack the right to create tables.
+        with contextlib.suppress(UndefinedTable):
+            async with pool.connection() as connection:
+                row = await (await connection.execute("SELECT max(v) AS v FROM checkpoint_migrations")).fetchone()
+                if (row["v"] or 0) + 1 >= len(AsyncPostgresSaver.MIGRATIONS):
+                    return
+        while not await self._database.transact(set_up_checkpoints):  # noqa: ASYNC110
+            await asyncio.sleep(0.1)
+
+
+def checkpoint_file(file: SqliteFile) -> SqliteFile:
+    """A file of its own, so that its connection never waits on one of ours."""
+    return SqliteFile(file.path.with_name(f"{file.path.name}.checkpoints"))

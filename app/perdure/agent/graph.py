@@ -1,0 +1,142 @@
+"""The agent loop as a LangGraph graph. Its state is a cursor into the journal, which is where the truth is."""
+
+import asyncio
+import logging
+import random
+from collections.abc import Awaitable, Callable, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, TypedDict
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import (
+    BaseCheckpointSaver,
+    ChannelVersions,
+    Checkpoint,
+    CheckpointMetadata,
+    CheckpointTuple,
+)
+from langgraph.graph import START, StateGraph
+from langgraph.types import Command, interrupt
+
+from perdure.agent.checkpoints import STRICT, Checkpoints, thread_id
+from perdure.agent.execution import Execution, Outcome
+from perdure.agent.model_turn import take_turn
+from perdure.agent.tool_turn import make_calls
+from perdure.runs.transitions import Ending
+
+log = logging.getLogger(__name__)
+
+_CHECKPOINT_SECONDS = 3
+
+
+class State(TypedDict):
+    cursor: int
+
+
+@dataclass
+class _Pass:
+    """One invocation of the graph."""
+
+    execution: Execution
+    start: CheckpointTuple | None
+    outcome: Outcome | None = None
+    checkpoint: tuple[RunnableConfig, Checkpoint, CheckpointMetadata, ChannelVersions] | None = None
+    writes: list[tuple[Sequence[tuple[str, Any]], str, str]] = field(default_factory=list)
+
+
+_current: ContextVar[_Pass] = ContextVar("pass")
+
+
+class _AtExit(BaseCheckpointSaver[str]):
+    """Holds the one checkpoint of a pass until we know that it is wanted: an ended run never continues from it."""
+
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return _current.get().start
+
+    async def aput(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        _current.get().checkpoint = (config, checkpoint, metadata, new_versions)
+        return {"configurable": {**config["configurable"], "checkpoint_id": checkpoint["id"]}}
+
+    async def aput_writes(
+        self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
+    ) -> None:
+        _current.get().writes.append((writes, task_id, task_path))
+
+    def get_next_version(self, current: str | None, channel: None) -> str:
+        """As the stock savers number them. The random part keeps a stale worker's values apart from ours."""
+        return f"{int(current.partition('.')[0]) + 1 if current else 1:032}.{random.getrandbits(48):016}"
+
+
+async def _node(work: Callable[[Execution, int], Awaitable[int | Outcome]], state: State, then: str) -> Command[Any]:
+    current = _current.get()
+    result = await work(current.execution, state["cursor"])
+    if isinstance(result, int):
+        return Command(update={"cursor": result}, goto=then)
+    current.outcome = result
+    if not isinstance(result, Ending):
+        interrupt(type(result).__name__)  # its answer is never used: a resumed node reads the database
+    return Command()
+
+
+async def model(state: State) -> Command[Any]:
+    return await _node(take_turn, state, "tools")
+
+
+async def tools(state: State) -> Command[Any]:
+    return await _node(make_calls, state, "model")
+
+
+_GRAPH = (
+    StateGraph(State)
+    .add_node(model)
+    .add_node(tools)
+    .add_edge(START, "model")
+    .compile(checkpointer=_AtExit(serde=STRICT), name="agent")
+)
+
+
+async def run_graph(execution: Execution, checkpoints: Checkpoints) -> tuple[Outcome, str | None]:
+    """Go on until the run ends or must stop. Return that, and the checkpoint to continue from."""
+    run = execution.run
+    thread = {"thread_id": thread_id(run.tenant, run.id), "checkpoint_ns": ""}
+    start = await _load(checkpoints, thread, run.checkpoint_id) if run.checkpoint_id else None
+    current = _Pass(execution, start)
+    _current.set(current)
+    last_turn = max((step.seq for step in execution.steps.values() if step.calls), default=1)
+    config: RunnableConfig = {"configurable": thread, "recursion_limit": 2**31}
+    await _GRAPH.ainvoke(None if start else State(cursor=last_turn), config, durability="exit")
+    assert current.outcome is not None, "every way out of the graph sets it"
+    if isinstance(current.outcome, Ending):
+        return current.outcome, None
+    return current.outcome, await _save(checkpoints, current) if current.checkpoint else run.checkpoint_id
+
+
+async def _load(checkpoints: Checkpoints, thread: dict[str, str], checkpoint_id: str) -> CheckpointTuple | None:
+    try:
+        async with asyncio.timeout(_CHECKPOINT_SECONDS):
+            saver = await checkpoints.saver()
+            return await saver.aget_tuple({"configurable": {**thread, "checkpoint_id": checkpoint_id}})
+    except Exception as error:
+        log.warning("%s continues from its journal, as its checkpoint failed to load: %r", thread["thread_id"], error)
+        return None
+
+
+async def _save(checkpoints: Checkpoints, current: _Pass) -> str | None:
+    assert current.checkpoint
+    try:
+        async with asyncio.timeout(_CHECKPOINT_SECONDS):
+            saver = await checkpoints.saver()
+            saved = await saver.aput(*current.checkpoint)
+            for writes, task_id, task_path in current.writes:
+                await saver.aput_writes(saved, writes, task_id, task_path)
+    except Exception as error:
+        log.warning("%s will continue from its journal, as its checkpoint failed: %r", current.execution.run.id, error)
+        return None
+    return current.checkpoint[1]["id"]

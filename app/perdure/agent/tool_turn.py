@@ -1,0 +1,37 @@
+"""The tools' turn: all the calls of one reply, at once."""
+
+import asyncio
+
+from perdure.agent.calls.call import Call, Progress
+from perdure.agent.calls.progress import advance
+from perdure.agent.execution import Execution, HandBack, Outcome, Park, Waiting
+from perdure.operations.parking import NewChild, StoppedChild
+from perdure.runs.transitions import Ending
+
+
+async def make_calls(execution: Execution, turn: int) -> int | Outcome:
+    """Return the place after the turn, once every call has its result."""
+    wanted = execution.steps[turn].calls
+    calls = [
+        Call(execution, turn, seq, call["function"])
+        for seq, call in enumerate(wanted, turn + 1)
+        if not (seq in execution.steps and execution.steps[seq].finished)
+    ]
+    progress = [await advance(calls[0])] if len(calls) == 1 else await _advance_together(calls)
+    for kind in (Ending, HandBack):
+        if stop := next((each for each in progress if isinstance(each, kind)), None):
+            return stop
+    waiting = [each for each in progress if isinstance(each, Waiting)]
+    if not execution.spec.parallel_agents:
+        children = [each for each in waiting if isinstance(each.need, NewChild | StoppedChild)]
+        waiting = [each for each in waiting if not any(each is later for later in children[1:])]
+    return Park(waiting) if waiting else turn + len(wanted) + 1
+
+
+async def _advance_together(calls: list[Call]) -> list[Progress]:
+    try:
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(advance(call)) for call in calls]
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None
+    return [task.result() for task in tasks]

@@ -1,0 +1,189 @@
+"""The one place that wires a process together. The API, the library and the commands all start here."""
+
+import asyncio
+import contextlib
+import importlib
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from typing import TYPE_CHECKING, Literal, Self
+
+from sqlalchemy import select
+
+from perdure.agent.binding import Incompatible, bind
+from perdure.capabilities.assembly import Objects, open_catalog
+from perdure.capabilities.catalog import Catalog, LoadedAgent
+from perdure.db import schema
+from perdure.db.database import Database
+from perdure.db.tables.runs import runs
+from perdure.errors import ConfigError, NotFound
+from perdure.files.content import check_modalities, check_references
+from perdure.ids import new_id
+from perdure.operations import following
+from perdure.operations.reading import as_run, pending_approvals
+from perdure.operations.submitting import Submission, chosen_run_id, submit
+from perdure.records import Event, Run
+from perdure.requests import RunRequest
+from perdure.runs import rows
+from perdure.runs.group_commit import GroupCommit
+from perdure.runs.rows import RunRow
+from perdure.runs.versions import Versions
+from perdure.runs.watching import Watcher
+from perdure.settings import Settings
+from perdure.spec.config import Config
+from perdure.tenants.cache import TenantCache
+from perdure.tenants.principal import Principal
+
+if TYPE_CHECKING:
+    from perdure.worker.worker import Worker
+
+SERVICE_QUEUE = "default"
+DEFAULT_CONCURRENCY = 100
+
+
+@contextlib.asynccontextmanager
+async def open_database(settings: Settings) -> AsyncIterator[Database]:
+    """With a schema that is known to be current."""
+    async with Database.open(settings) as database:
+        await schema.require_current(database)
+        yield database
+
+
+async def migrate(settings: Settings) -> None:
+    """Our tables, and LangGraph's."""
+    from perdure.agent.checkpoints import Checkpoints
+
+    async with Database.open(settings) as database:
+        await schema.upgrade(database)
+        async with contextlib.aclosing(Checkpoints(database)) as checkpoints:
+            await checkpoints.saver()
+
+
+@dataclass(frozen=True)
+class BrokenRun:
+    tenant: str
+    id: str
+    agent: str
+    status: str
+    needs: str
+
+
+async def runs_broken_by(database: Database, catalog: Catalog) -> list[BrokenRun]:
+    """The service's unfinished runs that a worker with this catalog could not serve."""
+    versions, broken = Versions(database), []
+    unfinished = (runs.c.finished_at.is_(None), runs.c.queue == SERVICE_QUEUE)
+    needs: dict[str, str | None] = {}
+    for row in await database.all(select(*runs.c["tenant", "id", "agent", "status", "version"]).where(*unfinished)):
+        if (version := row.pop("version")) not in needs and (
+            run := await rows.find(database, row["tenant"], row["id"])
+        ):
+            needs[version] = await _lacking(run, versions, catalog)
+        if lacking := needs.get(version):
+            broken.append(BrokenRun(**row, needs=lacking))
+    return broken
+
+
+async def _lacking(run: RunRow, versions: Versions, catalog: Catalog) -> str | None:
+    try:
+        await bind(run, versions, catalog)
+    except Incompatible as lacking:
+        return str(lacking)
+    return None
+
+
+class Runtime:
+    def __init__(self, database: Database, config: Config, catalog: Catalog, queue: str) -> None:
+        self.database, self.config, self.catalog, self.queue = database, config, catalog, queue
+        self.versions = Versions(database)
+        self.tenants = TenantCache(database)
+        self.watcher = Watcher(database)
+        self.worker: Worker | None = None
+
+    @classmethod
+    @contextlib.asynccontextmanager
+    async def open(
+        cls, config: Config, settings: Settings, objects: Objects | None = None, queue: str = SERVICE_QUEUE
+    ) -> AsyncIterator[Self]:
+        async with open_catalog(config, objects) as catalog, open_database(settings) as database:
+            runtime = cls(database, config, catalog, queue)
+            try:
+                yield runtime
+            finally:
+                runtime.watcher.close()
+
+    @contextlib.asynccontextmanager
+    async def working(
+        self, concurrency: int = DEFAULT_CONCURRENCY, only: tuple[str, str] | None = None
+    ) -> AsyncIterator["Worker"]:
+        """Run a worker in this process, and drain it when the block ends.
+
+        With `only`, a tenant and a top-level run's id, it takes nothing but that run and its sub-agents.
+        """
+        # Slow imports come before the lease, and off the loop.
+        await asyncio.to_thread(importlib.import_module, "perdure.worker.worker")
+        await self.catalog.models.warm(
+            m for agent in self.catalog.agents.values() if (m := agent.definition.spec.model)
+        )
+        from perdure.agent.execution import Services
+        from perdure.worker.worker import Worker
+
+        services = Services(
+            self.database, self.config, self.catalog, self.versions, self.tenants, GroupCommit(self.database)
+        )
+        worker = Worker(services, self.queue, concurrency, only)
+        await worker.open()
+        self.worker = worker
+        try:
+            yield worker
+        finally:
+            await worker.close()
+            self.worker = None
+
+    def agent(self, name: str) -> LoadedAgent:
+        """One that callers may start."""
+        agent = self.catalog.agents.get(name)
+        if agent is None or not agent.public:
+            public = [known for known, other in self.catalog.agents.items() if other.public]
+            hint = "".join(f" Did you mean '{near}'?" for near in get_close_matches(name, public, n=1))
+            raise NotFound(
+                f"There is no agent '{name}'.{hint} The agents are: {', '.join(public)}", code="unknown_agent"
+            )
+        return agent
+
+    async def submit(
+        self, who: Principal, request: RunRequest, *, run_id: str | None = None, idempotency_key: str | None = None
+    ) -> tuple[Run, bool]:
+        """Return the run, and whether this call made it."""
+        who.require("run")
+        definition = self.agent(request.agent).definition
+        check_modalities(request.input, definition.spec.accepted_inputs)
+        await check_references(self.database, who.scope, request.input)
+        chosen = chosen_run_id(who, run_id, idempotency_key)
+        submission = Submission(who, request, definition.version, self.queue, chosen or new_id("run"), bool(chosen))
+        await self.versions.pin(await self.tenants.view(who.tenant), definition)
+        worker = self.worker
+        with worker.reservation(who.tenant, submission.run_id) if worker else contextlib.nullcontext() as worker_id:
+            run, created = await self.database.transact(submit, replace(submission, worker_id=worker_id))
+            if worker and created and run.worker_id:
+                worker.start(run)
+        return as_run(run, await pending_approvals(self.database, run)), created
+
+    async def require_servable(self, who: Principal, run_id: str) -> None:
+        """For continuing a run in this process: refuse before anything is decided, rather than wait in vain."""
+        run = await rows.get(self.database, who.scope, run_id)
+        if run.queue != self.queue:
+            owner = "the service" if run.queue == SERVICE_QUEUE else f"the library agent '{run.agent}'"
+            raise ConfigError(f"Run {run.id} belongs to {owner}, so it can't be continued here", code="other_queue")
+        for each in (run, *await rows.descendants(self.database, run)):
+            if each.status != "completed" and (lacking := await _lacking(each, self.versions, self.catalog)):
+                raise ConfigError(f"Run {each.id} needs {lacking}, which is not here", code="incompatible_deploy")
+
+    async def wait(
+        self, who: Principal, run_id: str, seconds: float | None, until: Callable[[Run], bool] = lambda run: run.settled
+    ) -> Run:
+        return await following.wait_for_run(self.database, self.watcher, who, run_id, seconds, until)
+
+    def events(
+        self, who: Principal, run_id: str, after: int = 0, until: Literal["ended", "settled", "caught_up"] = "ended"
+    ) -> AsyncGenerator[Event]:
+        return following.follow_events(self.database, self.watcher, who, run_id, after, until)

@@ -1,0 +1,68 @@
+"""A process's memory of what each tenant has set up. One read of the tenant's row says whether it still holds."""
+
+import secrets
+import time
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+from perdure.db.scope import BOUND
+from perdure.db.tables.tenants import tenants
+from perdure.db.transaction import Reader, Transaction
+
+T = TypeVar("T")
+
+_REVISION = BOUND.select(tenants, tenants.c.revision)
+_MAX_TENANTS = 10_000
+RECENT = 0.5
+"""How stale a view may be for a run that is under way."""
+
+
+def new_revision() -> str:
+    """Random, not counted, so that a tenant that is erased and made again is never taken for the old one."""
+    return secrets.token_hex(8)
+
+
+async def touch(tx: Transaction, tenant: str) -> None:
+    """Call it first in any transaction that changes what a `TenantView` may remember. It locks the tenant."""
+    await tx.execute(BOUND.update(tenants), {"of_tenant": tenant, "revision": new_revision()})
+
+
+class TenantView:
+    def __init__(self, reader: Reader, tenant: str, revision: str | None) -> None:
+        self.tenant, self.revision = tenant, revision
+        self.checked_at = 0.0
+        self._reader = reader
+        self._loaded: dict[tuple[Any, ...], Any] = {}
+
+    async def get(self, load: Callable[..., Awaitable[T]], *args: Any) -> T:
+        """`load(reader, tenant, *args)`, remembered until the tenant is touched."""
+        if (key := (load, *args)) not in self._loaded:
+            self._loaded[key] = await load(self._reader, self.tenant, *args)
+        value: T = self._loaded[key]
+        return value
+
+    def remember(self, fact: str) -> None:
+        self._loaded[(fact,)] = True
+
+    def remembers(self, fact: str) -> bool:
+        return (fact,) in self._loaded
+
+
+class TenantCache:
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+        self._views: dict[str, TenantView] = {}
+
+    async def view(self, tenant: str, max_age: float = 0) -> TenantView:
+        view, now = self._views.get(tenant), time.monotonic()
+        if view and now - view.checked_at < max_age:
+            return view
+        revision = await self._reader.scalar(_REVISION, {"of_tenant": tenant})
+        view = self._views.pop(tenant, None)
+        if view is None or view.revision != revision or revision is None:
+            view = TenantView(self._reader, tenant, revision)
+        view.checked_at = now
+        self._views[tenant] = view
+        if len(self._views) > _MAX_TENANTS:
+            del self._views[next(iter(self._views))]
+        return view

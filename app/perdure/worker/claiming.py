@@ -1,0 +1,75 @@
+"""Chooses what a worker takes next.
+
+Tenants take turns. And a run that workers keep dying with is a suspect: the more often, the fewer other suspects
+it runs beside, until the one that kills is alone and takes no others down with it.
+"""
+
+import math
+from collections.abc import Callable, Iterable
+
+from perdure.db.database import Database
+from perdure.operations.recovering import MAX_CRASHES
+from perdure.runs import claims
+from perdure.runs.claims import Wanted
+from perdure.runs.rows import RunRow
+
+_ROOM_FOR_SUSPECTS = 8
+
+
+def _suspicion(crashes: int) -> int:
+    return 0 if crashes < 2 else 1 if crashes == 2 else _ROOM_FOR_SUSPECTS
+
+
+def is_last_chance(run: RunRow) -> bool:
+    """Its worker takes nothing new until it has finished a step, so that no newcomer's crash is held against it."""
+    return run.crashes >= MAX_CRASHES - 1
+
+
+class Claimer:
+    def __init__(
+        self,
+        database: Database,
+        worker_id: str,
+        free_slots: Callable[[], int],
+        running: Callable[[], Iterable[RunRow]],
+        start: Callable[[RunRow], None],
+    ) -> None:
+        self._database, self._worker_id = database, worker_id
+        self._free_slots, self._running, self._start = free_slots, running, start
+        self._last_tenant = ""
+
+    async def fill(self, wanted: Wanted, only_tenant: str | None) -> bool:
+        """Claim until the slots are full or the queue is empty. Return whether runs may be left waiting for a slot."""
+        passed_over: set[str] = set()
+        suspects_left: bool | None = None
+        while free := self._free_slots():
+            limit = free + len(passed_over)
+            tenants = await claims.tenants_with_work(self._database, wanted.queue, self._last_tenant, limit)
+            if not (
+                tenants := [t for t in ([only_tenant] if only_tenant and tenants else tenants) if t not in passed_over]
+            ):
+                return bool(suspects_left)
+            if suspects_left is None:
+                suspects_left = await self._claim_suspects(wanted)
+            for place, tenant in enumerate(tenants):
+                if not (share := math.ceil(self._free_slots() / (len(tenants) - place))):
+                    break
+                self._last_tenant = tenant
+                if await self._claim(wanted, tenant, share) < share:
+                    passed_over.add(tenant)
+        return True
+
+    async def _claim_suspects(self, wanted: Wanted) -> bool:
+        """Return whether any had to be left."""
+        for suspect in await claims.suspects(self._database, wanted, _ROOM_FOR_SUSPECTS + 1):
+            held = sum(_suspicion(run.crashes) for run in self._running())
+            if not self._free_slots() or held + _suspicion(suspect["crashes"]) > _ROOM_FOR_SUSPECTS:
+                return True
+            await self._claim(wanted, suspect["tenant"], 1, suspect["id"])
+        return False
+
+    async def _claim(self, wanted: Wanted, tenant: str, limit: int, run_id: str | None = None) -> int:
+        claimed = await self._database.transact(claims.claim, self._worker_id, wanted, tenant, limit, run_id)
+        for run in sorted(claimed, key=lambda run: (run.priority, run.created_at)):
+            self._start(run)
+        return len(claimed)

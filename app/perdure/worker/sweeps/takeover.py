@@ -1,0 +1,51 @@
+"""Requeues the runs of workers whose leases have ended."""
+
+import time
+
+from sqlalchemy import Float, delete, exists, literal, select
+
+from perdure.db.database import Database
+from perdure.db.dialects import database_time
+from perdure.db.tables.runs import runs
+from perdure.db.tables.workers import workers
+from perdure.db.transaction import Transaction
+from perdure.operations.recovering import take_back
+from perdure.worker.lease import Lease
+
+_AT_ONCE = 200
+_GRACE_SECONDS = 1.5
+IS_ALIVE = workers.c.lease_expires_at > database_time(literal(0.0, Float))
+_ORPHANS = (
+    select(*runs.c["tenant", "id", "attempt"])
+    .where(runs.c.worker_id.is_not(None), ~exists().where(workers.c.id == runs.c.worker_id, IS_ALIVE))
+    .order_by(runs.c.worker_id)
+    .limit(_AT_ONCE)
+)
+
+
+class Takeover:
+    def __init__(self, database: Database, lease: Lease) -> None:
+        self._database, self._lease = database, lease
+        self._term = lease.term
+        self._not_before = 0.0
+
+    async def sweep(self) -> bool:
+        # If our own lease lapsed, the database may have been down for all. The others get a moment to renew.
+        if (term := self._lease.term) is None or term != self._term:
+            self._term, self._not_before = term, time.monotonic() + _GRACE_SECONDS
+        if time.monotonic() < self._not_before:
+            return False
+        orphans = await self._database.all(_ORPHANS)
+        for run in orphans:
+            await self._database.transact(take_back, run["tenant"], run["id"], run["attempt"], crashed=True)
+        return len(orphans) == _AT_ONCE
+
+
+async def forget_dead_workers(database: Database) -> None:
+    long_dead = workers.c.lease_expires_at < database_time(literal(-3600.0, Float))
+
+    async def forget_workers(tx: Transaction) -> None:
+        await tx.execute(delete(workers).where(long_dead))
+
+    if await database.first(select(workers.c.id).where(long_dead).limit(1)):
+        await database.transact(forget_workers)

@@ -1,0 +1,210 @@
+"""Claims runs for its free slots and drives them."""
+
+import asyncio
+import contextlib
+import contextvars
+import logging
+import time
+from collections.abc import Iterator
+
+from perdure.agent.binding import Incompatible, bind
+from perdure.agent.checkpoints import Checkpoints
+from perdure.agent.driver import drive
+from perdure.agent.execution import Services
+from perdure.agent.hold import despite_outage
+from perdure.errors import NotFound, Unavailable
+from perdure.operations.recovering import take_back
+from perdure.runs import claims, transitions
+from perdure.runs.claims import Wanted
+from perdure.runs.commits import Commit, RunLost
+from perdure.runs.rows import RunRow
+from perdure.runs.transitions import queue_topic, worker_topic
+from perdure.worker.claiming import Claimer, is_last_chance
+from perdure.worker.lease import Lease
+from perdure.worker.slot import RunKey, Slot
+from perdure.worker.sweeps import Sweeper
+
+log = logging.getLogger(__name__)
+
+_IDLE_AUDIT_SECONDS = 2.0
+_CLOSING_SHARE, _MAX_CLOSING_SECONDS = 0.3, 3.0
+"""Of the drain time, kept for handing runs back and exiting."""
+
+
+class Worker:
+    def __init__(self, services: Services, queue: str, concurrency: int, only: tuple[str, str] | None = None) -> None:
+        """With `only`, a tenant and a top-level run's id, it takes nothing but that run and its sub-agents."""
+        self._services, self._database = services, services.database
+        self._queue, self._concurrency, self._only = queue, concurrency, only
+        self._checkpoints = Checkpoints(self._database)
+        self._lease = Lease(self._database, None if only else queue, concurrency, self._on_lease_change)
+        self.id = self._lease.worker_id
+        self._slots: dict[RunKey, Slot] = {}
+        self._reserved: list[tuple[str, str]] = []
+        self._late_writes: dict[asyncio.Task[None], tuple[RunKey, float]] = {}
+        self._claimer = Claimer(self._database, self.id, self._free_slots, self._running, self.start)
+        self._wake, self._draining = asyncio.Event(), asyncio.Event()
+        self._backlog = True
+        self._audit_at = 0.0
+        self._last_chance: set[RunKey] = set()
+        self._loops: list[asyncio.Task[None]] = []
+        self._subscriptions = contextlib.ExitStack()
+
+    @property
+    def is_healthy(self) -> bool:
+        return self._lease.term is not None and not any(loop.done() for loop in self._loops)
+
+    @property
+    def refused(self) -> dict[str, str]:
+        """The agent versions that it has found it can't serve, each with what it lacks."""
+        return self._lease.refused
+
+    async def open(self) -> None:
+        await self._lease.acquire()
+        subscribe = self._database.notifications.subscribe
+        self._subscriptions.enter_context(subscribe(queue_topic(self._queue), self._wake.set))
+        self._subscriptions.enter_context(subscribe(worker_topic(self.id), self._audit_now))
+        sweeper = Sweeper(self._services, self._lease, None if self._only else self._queue)
+        self._loops = [asyncio.create_task(self._work()), asyncio.create_task(sweeper.run())]
+
+    @contextlib.contextmanager
+    def reservation(self, tenant: str, run_id: str) -> Iterator[str | None]:
+        """Keep a slot for a run about to be made, unless others are waiting. Gives the id to make it with, or None."""
+        if self._backlog or not self._free_slots() or self._only not in (None, (tenant, run_id)):
+            yield None
+            return
+        self._reserved.append((tenant, run_id))
+        try:
+            yield self.id
+        finally:
+            self._reserved.remove((tenant, run_id))
+
+    def start(self, run: RunRow) -> None:
+        """Drive a run that the database says is ours. If we can't, the next audit hands it back."""
+        if (term := self._lease.term) is None or self._draining.is_set():
+            return
+        slot = Slot(run, self._lease, term, self._draining)
+        self._slots[slot.key] = slot
+        self._audit_at = min(self._audit_at, time.monotonic() + self._database.poll_seconds)
+        if is_last_chance(run):
+            self._last_chance.add(slot.key)
+        slot.task = asyncio.create_task(self._drive(slot), context=contextvars.Context())
+        slot.task.add_done_callback(lambda _: self._vacate(slot))
+
+    def stop_claiming(self) -> None:
+        """The drain begins: each run is handed back once its step in flight has finished."""
+        if not self._draining.is_set():
+            self._draining.set()
+            seconds = self._database.settings.drain_seconds
+            self._closing_seconds = min(seconds * _CLOSING_SHARE, _MAX_CLOSING_SECONDS)
+            self._drain_ends = time.monotonic() + seconds - self._closing_seconds
+
+    async def close(self) -> None:
+        """Drain. What has not finished in time is cut off, and handed back with no crash held against it."""
+        self.stop_claiming()
+        while (left := self._drain_ends - time.monotonic()) > 0 and (busy := self._busy()):
+            await asyncio.wait(busy, timeout=min(left, 0.25))
+        tasks = [*self._loops, *(slot.task for slot in self._slots.values())]
+        for task in tasks:
+            task.cancel()
+        self._subscriptions.close()
+        try:
+            async with asyncio.timeout(self._closing_seconds * 0.7):
+                await asyncio.gather(*tasks, return_exceptions=True)
+                for task in self._late_writes:
+                    task.cancel()
+                for key in await claims.held_by(self._database, self.id):
+                    await self._database.transact(take_back, *key, crashed=False)
+                await self._lease.release()
+                await self._checkpoints.aclose()
+        except (TimeoutError, Unavailable):
+            log.warning("The database did not answer in time; other workers will take over when the lease ends")
+        finally:
+            self._lease.stop_renewing()
+
+    def _busy(self) -> list[asyncio.Task[None]]:
+        writes = [task for task, (_, until) in self._late_writes.items() if until > time.monotonic()]
+        return [*(slot.task for slot in self._slots.values()), *writes]
+
+    def _running(self) -> list[RunRow]:
+        return [slot.run for slot in self._slots.values()]
+
+    def _free_slots(self) -> int:
+        if self._draining.is_set() or self._lease.term is None:
+            return 0
+        if any(is_last_chance(self._slots[key].run) for key in self._last_chance):
+            return 0
+        return max(0, self._concurrency - len(self._slots) - len(self._reserved))
+
+    async def _work(self) -> None:
+        tenant, root_id = self._only or (None, None)
+        while True:
+            self._wake.clear()
+            try:
+                if time.monotonic() >= self._audit_at:
+                    await self._audit()
+                self._backlog = await self._claimer.fill(Wanted(self._queue, tuple(self.refused), root_id), tenant)
+            except (Unavailable, NotFound):
+                self._audit_at = 0  # a claim may have committed unseen
+            except Exception:
+                log.exception("The worker could not claim runs")
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(self._database.poll_seconds):
+                    await self._wake.wait()
+
+    def _audit_now(self) -> None:
+        self._audit_at = 0
+        self._wake.set()
+
+    async def _audit(self) -> None:
+        """Stop runs that were cancelled or taken over, and hand back any that are ours in name only."""
+        before, reserved = dict(self._slots), set(self._reserved)
+        self._audit_at = time.monotonic() + (self._database.poll_seconds * 0.9 if before else _IDLE_AUDIT_SECONDS)
+        held = await claims.held_by(self._database, self.id)
+        for key in before.keys() - held:
+            before[key].stop()
+        writing = {key for key, until in self._late_writes.values() if until > time.monotonic()}
+        for key in held - before.keys() - writing:
+            if key not in self._slots and key[:2] not in reserved and key[:2] not in self._reserved:
+                await self._database.transact(take_back, *key, crashed=False)
+
+    def _on_lease_change(self) -> None:
+        if lapsed := [slot for slot in self._slots.values() if slot.is_lapsed and not slot.task.cancelling()]:
+            log.warning("The worker's lease lapsed, so it stops its %d runs", len(lapsed))
+        for slot in lapsed:
+            slot.stop()
+        self._audit_now()
+
+    async def _drive(self, slot: Slot) -> None:
+        services, run = self._services, slot.run
+        with contextlib.suppress(RunLost, NotFound):
+            try:
+                binding = await despite_outage(lambda: bind(run, services.versions, services.catalog), slot.check)
+            except Incompatible as lacking:
+                if run.version not in self.refused:
+                    log.warning("Run %s is left to other workers: it needs %s", run.id, lacking)
+                self.refused[run.version] = str(lacking)
+                refuse = transitions.hand_back, Commit(run), run.checkpoint_id
+                await despite_outage(lambda: self._database.transact(*refuse), slot.check)
+            else:
+                await drive(services, self._checkpoints, run, binding, slot)
+
+    def _vacate(self, slot: Slot) -> None:
+        del self._slots[slot.key]
+        self._last_chance.discard(slot.key)
+        for work, until in slot.afterwards:
+            task = asyncio.create_task(work())
+            self._late_writes[task] = (slot.key, until)
+            task.add_done_callback(self._late_write_done)
+        if slot.is_lapsed:
+            self._audit_now()
+        elif self._backlog:
+            self._wake.set()
+        if not slot.task.cancelled() and (error := slot.task.exception()):
+            log.error("Run %s was dropped, and will be handed back", slot.run.id, exc_info=error)
+
+    def _late_write_done(self, task: asyncio.Task[None]) -> None:
+        key, _ = self._late_writes.pop(task)
+        self._audit_now()
+        if not task.cancelled() and (error := task.exception()):
+            log.error("A late result in run %s could not be recorded", key[1], exc_info=error)
