@@ -1,0 +1,40 @@
+"""Probes. They need no key, so they say nothing about the database but whether it answers."""
+
+import asyncio
+from typing import Literal
+
+from fastapi import APIRouter
+from sqlalchemy import literal, select
+
+from perdure.api.dependencies import Running
+from perdure.api.errors import ErrorResponse
+from perdure.errors import Unavailable
+from perdure.records import Record
+
+router = APIRouter(tags=["health"])
+
+_PING = select(literal(1))
+_PING_SECONDS = 2
+
+
+class Health(Record):
+    status: Literal["ok"] = "ok"
+
+
+@router.get("/healthz")
+async def get_health() -> Health:
+    """The process is alive. It stays 200 while the database is down, since a restart would not help."""
+    return Health()
+
+
+@router.get("/readyz", responses={503: {"model": ErrorResponse, "description": "Send requests elsewhere"}})
+async def get_readiness(runtime: Running) -> Health:
+    """The database answers, and the server is not draining."""
+    if runtime.watcher.closing:
+        raise Unavailable("The server is stopping", code="draining")
+    try:
+        async with asyncio.timeout(_PING_SECONDS):
+            await runtime.database.scalar(_PING)
+    except (Unavailable, TimeoutError):
+        raise Unavailable("The database does not answer") from None
+    return Health()

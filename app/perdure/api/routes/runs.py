@@ -1,0 +1,108 @@
+"""Start, read, cancel and resume runs."""
+
+from typing import Annotated
+
+from fastapi import Header, Query, Request, Response
+
+from perdure.api.dependencies import Caller, Cursor, Following, Limit, Running
+from perdure.api.errors import documented
+from perdure.api.limits import MAX_IDEMPOTENCY_KEY, MAX_WAIT_SECONDS
+from perdure.api.routing import api_router
+from perdure.db.paging import DEFAULT_LIMIT, MAX_LIMIT
+from perdure.errors import InvalidRequest, NotFound
+from perdure.operations import deciding, ending, reading
+from perdure.records import Page, Run, RunStatus, Step
+from perdure.requests import ResumeRequest, RunRequest
+
+router = api_router("runs")
+
+IdempotencyKey = Annotated[
+    str | None,
+    Header(
+        alias="Idempotency-Key",
+        min_length=1,
+        max_length=MAX_IDEMPOTENCY_KEY,
+        description="The same key and body again give the same run; the same key with another body is a 409.",
+    ),
+]
+Wait = Annotated[
+    float,
+    Query(
+        ge=0,
+        le=MAX_WAIT_SECONDS,
+        allow_inf_nan=False,
+        description="Answer as soon as the run has ended or needs a person, else after this many seconds.",
+    ),
+]
+
+
+@router.post("/runs", status_code=201, responses=documented(404, 409, 413))
+async def create_run(
+    body: RunRequest,
+    who: Caller,
+    runtime: Running,
+    request: Request,
+    response: Response,
+    idempotency_key: IdempotencyKey = None,
+) -> Run:
+    """Start a run. Once this has answered, the run is in the database and can't be lost."""
+    try:
+        run, created = await runtime.submit(who, body, idempotency_key=idempotency_key)
+    except NotFound as error:
+        if error.code != "unknown_agent":
+            raise
+        # A 404 here would read as a wrong URL.
+        raise InvalidRequest(f"agent: {error.message}", code=error.code) from None
+    response.headers["Location"] = f"{request.scope['root_path']}/v1/runs/{run.id}"
+    if not created:
+        response.headers["Idempotent-Replayed"] = "true"
+    return run
+
+
+@router.get("/runs")
+async def list_runs(
+    who: Caller,
+    runtime: Running,
+    status: RunStatus | None = None,
+    agent: str | None = None,
+    app_id: str | None = None,
+    user_id: str | None = None,
+    session_id: str | None = None,
+    limit: Limit = DEFAULT_LIMIT,
+    cursor: Cursor = None,
+) -> Page[Run]:
+    """Top-level runs, newest first."""
+    only = reading.RunFilter(status=status, agent=agent, app_id=app_id, user_id=user_id, session_id=session_id)
+    return await reading.list_runs(runtime.database, who, only, limit, cursor)
+
+
+@router.get("/runs/{run_id}", responses=documented(404, 429))
+async def get_run(
+    run_id: str, who: Caller, runtime: Running, followers: Following, request: Request, wait: Wait = 0
+) -> Run:
+    """One run, now or when it has ended or needs a person."""
+    if not wait:
+        return await reading.get_run(runtime.database, who, run_id)
+    return await followers.long_poll(who, request, runtime.wait(who, run_id, wait))
+
+
+@router.get("/runs/{run_id}/steps", responses=documented(404))
+async def list_steps(
+    run_id: str, who: Caller, runtime: Running, limit: Limit = MAX_LIMIT, cursor: Cursor = None
+) -> Page[Step]:
+    """The run's model and tool steps, in order."""
+    return await reading.list_steps(runtime.database, who, run_id, limit, cursor)
+
+
+@router.post("/runs/{run_id}/cancel", responses=documented(404))
+async def cancel_run(run_id: str, who: Caller, runtime: Running) -> Run:
+    """Stop the run and its sub-agents, wherever they are. A run that has ended stays as it is."""
+    await runtime.database.transact(ending.cancel, who, run_id)
+    return await reading.get_run(runtime.database, who, run_id)
+
+
+@router.post("/runs/{run_id}/resume", responses=documented(404, 409, 413))
+async def resume_run(run_id: str, who: Caller, runtime: Running, body: ResumeRequest | None = None) -> Run:
+    """Settle all the run's pending approvals, rejecting those left out; or continue a failed or cancelled run."""
+    await runtime.database.transact(deciding.resume, who, run_id, body.decisions if body else {})
+    return await reading.get_run(runtime.database, who, run_id)

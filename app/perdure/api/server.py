@@ -1,0 +1,131 @@
+"""`perdure serve`: the API, and by default a worker, from start-up to the end of the drain."""
+
+import asyncio
+import contextlib
+import socket
+import sys
+from collections.abc import AsyncIterator, Iterator
+
+import uvicorn
+
+from perdure.api.app import clean_root_path, create_app
+from perdure.api.listening import allow_many_connections, listen, url_of
+from perdure.api.stopping import on_stop_signal
+from perdure.runtime import DEFAULT_CONCURRENCY, Runtime
+from perdure.settings import Settings
+from perdure.spec.config import Config
+from perdure.tenants.keys import create_first_key
+from perdure.tenants.store import DEFAULT_TENANT
+
+_IDLE_CONNECTION_SECONDS = 75
+"""Longer than load balancers commonly keep one, so that they never reuse a connection that we are closing."""
+_LISTENING_SHARE, _ANSWERING_SHARE = 0.5, 0.25
+"""Of the drain time: how long the port stays open while the worker drains, and then requests in flight may take."""
+
+
+async def serve(
+    config: Config,
+    settings: Settings,
+    *,
+    host: str,
+    port: int,
+    worker: bool = True,
+    concurrency: int = DEFAULT_CONCURRENCY,
+    root_path: str = "",
+) -> None:
+    """Serve until SIGTERM or SIGINT, drain, and return. Raises what kept the API or its worker from starting."""
+    root_path = clean_root_path(root_path)
+    stopping = asyncio.Event()
+    with on_stop_signal(stopping.set, settings.drain_seconds), listen(host, port) as listener:
+        allow_many_connections()
+        async with contextlib.AsyncExitStack() as stack:
+            async with _abandoned_when(stopping):
+                runtime = await stack.enter_async_context(Runtime.open(config, settings))
+            if not stopping.is_set():
+                await _show_first_key(runtime)
+                await _run(runtime, listener, root_path, concurrency if worker else None, stopping)
+
+
+class _HttpServer(uvicorn.Server):
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Signals are ours. Uvicorn would stop before the worker has drained, and then die of the signal."""
+        yield
+
+
+def _http_server(runtime: Runtime, root_path: str) -> _HttpServer:
+    config = uvicorn.Config(
+        create_app(runtime, root_path=root_path),
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        log_level="warning",
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=_IDLE_CONNECTION_SECONDS,
+        timeout_graceful_shutdown=runtime.database.settings.drain_seconds * _ANSWERING_SHARE,  # type: ignore[arg-type]
+    )
+    return _HttpServer(config)
+
+
+async def _run(
+    runtime: Runtime, listener: socket.socket, root_path: str, concurrency: int | None, stopping: asyncio.Event
+) -> None:
+    server = _http_server(runtime, root_path)
+    _say(f"Perdure is serving at {url_of(listener)}{root_path}{', with no worker' if concurrency is None else ''}")
+    answering = asyncio.create_task(server.serve([listener]))
+    working = [] if concurrency is None else [asyncio.create_task(_work(runtime, concurrency, stopping))]
+    for task in (answering, *working):
+        task.add_done_callback(lambda _: stopping.set())
+    try:
+        await stopping.wait()
+    finally:
+        stopping.set()
+        if runtime.worker:
+            runtime.worker.stop_claiming()
+        runtime.watcher.close()
+        _say("Perdure is stopping")
+        if working:
+            await asyncio.wait(working, timeout=runtime.database.settings.drain_seconds * _LISTENING_SHARE)
+        server.should_exit = True
+        await asyncio.wait([answering, *working])
+    for task in (*working, answering):
+        task.result()
+
+
+async def _work(runtime: Runtime, concurrency: int, stopping: asyncio.Event) -> None:
+    async with contextlib.AsyncExitStack() as stack:
+        async with _abandoned_when(stopping):
+            await stack.enter_async_context(runtime.working(concurrency))
+        await stopping.wait()
+
+
+@contextlib.asynccontextmanager
+async def _abandoned_when(stopping: asyncio.Event) -> AsyncIterator[None]:
+    """Cancel the block, but not its task, once told to stop."""
+
+    async def expire(timeout: asyncio.Timeout) -> None:
+        await stopping.wait()
+        timeout.reschedule(0)
+
+    try:
+        async with asyncio.timeout(None) as timeout:
+            expiring = asyncio.create_task(expire(timeout))
+            try:
+                yield
+            finally:
+                expiring.cancel()
+    except TimeoutError:
+        if not timeout.expired():
+            raise
+
+
+async def _show_first_key(runtime: Runtime) -> None:
+    if key := await runtime.database.transact(create_first_key):
+        print(f"The admin key of the tenant '{DEFAULT_TENANT}', shown only this once:\n\n    {key}\n", flush=True)
+
+
+def _say(news: str) -> None:
+    with contextlib.suppress(OSError):  # whatever read it may have stopped first
+        print(news, file=sys.stderr, flush=True)
