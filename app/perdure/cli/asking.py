@@ -1,0 +1,99 @@
+"""Asks the person at the terminal to decide an approval."""
+
+import contextlib
+import json
+import os
+import sys
+from typing import Any
+
+from perdure.capabilities import threads
+from perdure.cli import terminal, views
+from perdure.db.database import Database
+from perdure.errors import Conflict, Forbidden, InvalidRequest
+from perdure.operations.deciding import decide
+from perdure.records import Approval
+from perdure.requests import Decision, checked
+from perdure.tenants.principal import Principal
+from perdure.text import Json
+
+_LETTERS = {"approve": "a", "edit": "e", "reject": "r", "respond": "s", "leave": "l"}
+_OTHER_WORDS = {"y": "approve", "yes": "approve", "n": "reject", "no": "reject", "q": "leave"}
+_LONGEST_LINE = 65536
+
+
+async def ask(database: Database, who: Principal, approval: Approval) -> bool:
+    """Return whether the person has had their say. They have not if someone else edited the call meanwhile."""
+    terminal.say()
+    views.show_approval(approval)
+    _drop_typeahead()
+    while True:
+        try:
+            if decision := await _choose(approval):
+                await database.transact(decide, who, approval.id, decision)
+            return True
+        except EOFError:
+            terminal.say()
+            return True
+        except (InvalidRequest, Forbidden) as error:
+            terminal.say(error.message, "red")
+        except Conflict as error:
+            terminal.say(error.message, "red")
+            return error.code != "arguments_changed"
+
+
+async def _choose(approval: Approval) -> Decision | None:
+    offered = [*approval.decisions, "leave"]
+    words = {_LETTERS[word]: word for word in offered} | _OTHER_WORDS
+    menu = ", ".join(word.replace(_LETTERS[word], f"[{_LETTERS[word]}]", 1) for word in offered)
+    choice = ""
+    while choice not in offered:
+        typed = (await _read(f"{menu}? ")).strip().lower()
+        choice = words.get(typed, typed)
+    match choice:
+        case "approve":
+            return checked(Decision, decision=choice, arguments=approval.arguments)
+        case "edit":
+            return checked(Decision, decision=choice, arguments=await _edited(approval))
+        case "reject":
+            return checked(Decision, decision=choice, message=await _read("Why? (optional) ") or None)
+        case "respond":
+            return checked(Decision, decision=choice, message=await _read("The result to give the agent: "))
+    return None
+
+
+async def _edited(approval: Approval) -> Json:
+    terminal.say("Type a new value, or press Enter to keep it. What you enter is what will run.")
+    arguments, properties = dict(approval.arguments), (approval.parameters or {}).get("properties", {})
+    for name in dict.fromkeys([*arguments, *properties]):
+        current = terminal.one_line(arguments[name], 60) if name in arguments else "not given"
+        if typed := await _read(f"  {terminal.one_line(name)} [{current}]: "):
+            arguments[name] = typed_value(approval, name, typed)
+    return arguments
+
+
+def typed_value(approval: Approval, name: str, typed: str) -> Any:
+    """Text for an argument that is text, so that the order `007` or `42` stays a string. Otherwise JSON."""
+    schema = (approval.parameters or {}).get("properties", {}).get(name)
+    forms = [schema, *schema.get("anyOf", ())] if isinstance(schema, dict) else []
+    is_text = any(isinstance(form, dict) and form.get("type") == "string" for form in forms)
+    if not (is_text or isinstance(approval.arguments.get(name), str)):
+        with contextlib.suppress(ValueError, RecursionError):
+            return json.loads(typed)
+    return typed
+
+
+async def _read(prompt: str) -> str:
+    terminal.say(prompt, "bold", end="")
+    # In a thread, so that the worker goes on; and unbuffered, as a thread left inside `input` would abort the exit.
+    line: bytes = await threads.call(os.read, sys.stdin.fileno(), _LONGEST_LINE)
+    if not line:
+        raise EOFError
+    return line.decode(sys.stdin.encoding, errors="replace").rstrip("\r\n")
+
+
+def _drop_typeahead() -> None:
+    """Keys pressed before the question was shown are no answer to it."""
+    if sys.platform != "win32":
+        import termios
+
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)

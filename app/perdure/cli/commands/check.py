@@ -1,0 +1,83 @@
+"""`perdure check`."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from perdure.cli import terminal
+from perdure.cli.command import MISTAKE, command
+from perdure.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile
+from perdure.errors import PerdureError
+
+if TYPE_CHECKING:
+    from perdure.capabilities.check import Report
+    from perdure.runtime import BrokenRun
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(check)
+
+
+@command
+async def check(
+    config: ConfigFile = DEFAULT_CONFIG,
+    runs: Annotated[bool, typer.Option("--runs", help="Also list the unfinished runs that it would break.")] = False,
+    as_json: AsJson = False,
+) -> int:
+    """Validate a config and load all that it names.
+
+    It calls no model, and opens the database only for --runs. The exit status is 2 if there is an error.
+    """
+    from perdure.capabilities import check as checking
+
+    report = await checking.check(config)
+    broken = await _check_runs(report) if runs else None
+    if as_json:
+        listed = {"broken_runs": None if broken is None else list(map(asdict, broken))} if runs else {}
+        terminal.show_json(report.model_dump(mode="json") | listed)
+    else:
+        _show(report, broken, str(config))
+    return 0 if report.ok else MISTAKE
+
+
+async def _check_runs(report: "Report") -> "list[BrokenRun] | None":
+    """Add to the report's problems. None means that the runs could not be checked."""
+    from perdure.runtime import open_database, runs_broken_by
+    from perdure.settings import load_settings
+    from perdure.spec.problems import Problem
+
+    if report.catalog is None:
+        return None
+    broken, problem = None, None
+    try:
+        async with open_database(load_settings()) as database:
+            if broken := await runs_broken_by(database, report.catalog):
+                problem = f"this config would break {_count(len(broken), 'unfinished run')}"
+    except PerdureError as error:
+        problem = error.message
+    if problem:
+        report.ok = False
+        report.problems.append(Problem("error", "--runs", problem))
+    return broken
+
+
+def _show(report: "Report", broken: "list[BrokenRun] | None", config: str) -> None:
+    if report.ok and report.capabilities:
+        listed = ((each.id, each.type, terminal.one_line(each.description, 70)) for each in report.capabilities)
+        terminal.show_table(("capability", "type", "description"), listed)
+        terminal.say()
+    if broken:
+        rows = ((run.id, run.tenant, run.agent, run.status, run.needs) for run in broken)
+        terminal.show_table(("run", "tenant", "agent", "status", "needs"), rows)
+        terminal.say()
+    for problem in report.problems:
+        terminal.say(f"{problem.level}: {problem}", "red" if problem.level == "error" else "yellow")
+    if report.ok and report.catalog:
+        agents = ", ".join(name for name, agent in report.catalog.agents.items() if agent.public)
+        safe = "" if broken is None else " It breaks no unfinished run."
+        terminal.say(f"{config} is valid. Agents: {agents}.{safe}", "green")
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

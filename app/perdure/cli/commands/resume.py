@@ -1,0 +1,83 @@
+"""`perdure resume`."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from perdure.cli.command import command
+from perdure.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, Key, NoInput, OutputDir, OwningTenant, RunId
+from perdure.errors import InvalidRequest
+
+if TYPE_CHECKING:
+    from perdure.db.transaction import Transaction
+    from perdure.requests import Decision
+    from perdure.tenants.principal import Principal
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(resume)
+
+
+@command
+async def resume(
+    run_id: RunId,
+    approve: Annotated[list[str] | None, typer.Option(metavar="ID", help="Approve this approval. Repeatable.")] = None,
+    reject: Annotated[list[str] | None, typer.Option(metavar="ID", help="Reject this approval. Repeatable.")] = None,
+    keep_pending: Annotated[
+        bool, typer.Option("--keep-pending", help="Don't reject the approvals that are left out.")
+    ] = False,
+    config: ConfigFile = DEFAULT_CONFIG,
+    output_dir: OutputDir = None,
+    tenant: OwningTenant = None,
+    key: Key = None,
+    no_input: NoInput = False,
+    as_json: AsJson = False,
+) -> int:
+    """Continue a parked, stopped, failed or cancelled run in this process.
+
+    A pending approval that is left out is rejected, except one about a call whose outcome is unknown.
+    On a terminal, with neither --approve nor --reject, it asks instead. It exits as `perdure run` does.
+    """
+    from perdure.agent.binding import bind
+    from perdure.cli import acting
+    from perdure.cli.attending import Attendance, Manner
+    from perdure.cli.provider_keys import models_of, require_keys
+    from perdure.operations import deciding
+    from perdure.requests import Decision
+    from perdure.runs import rows
+    from perdure.runtime import Runtime
+    from perdure.settings import load_settings
+    from perdure.spec.loader import load_config
+
+    if both := sorted(set(approve or ()) & set(reject or ())):
+        raise InvalidRequest(f"{both[0]} is given to both --approve and --reject")
+    decisions = dict.fromkeys(approve or (), Decision(decision="approve"))
+    decisions |= dict.fromkeys(reject or (), Decision(decision="reject"))
+    loaded, manner = load_config(config), Manner(config, as_json, no_input, output_dir)
+
+    async with Runtime.open(loaded, load_settings()) as runtime:
+        who = await acting.principal(runtime.database, tenant, key, ("run", run_id))
+        run = await rows.get(runtime.database, who.scope, run_id)
+        if run.parent_id:
+            raise InvalidRequest(f"{run.id} is a sub-agent's run; resume {run.root_id} instead", code="not_top_level")
+        await runtime.require_servable(who, run_id)
+        if run.status != "completed":
+            pinned = (await bind(run, runtime.versions, runtime.catalog)).definition.spec
+            below = [model for name in pinned.agents for model in models_of(loaded, name)]
+            require_keys(loaded, filter(None, [pinned.model, *below]))
+        manner.prepare()
+        keeps = (keep_pending or (manner.asks and not decisions)) and not run.ended
+        await runtime.database.transact(_decide_only if keeps else deciding.resume, who, run_id, decisions)
+        attendance = Attendance(runtime, who, run_id, manner, run.last_event_id)
+        return await (attendance.report() if run.status == "completed" else attendance.drive())
+
+
+async def _decide_only(tx: "Transaction", who: "Principal", run_id: str, decisions: Mapping[str, "Decision"]) -> None:
+    from perdure.operations.deciding import decide
+
+    if not who.may("run"):
+        who.require("decide")
+    for approval_id, decision in decisions.items():
+        if (owner := (await decide(tx, who, approval_id, decision)).root_id) != run_id:
+            raise InvalidRequest(f"Approval {approval_id} belongs to another run, {owner}")  # which rolls it back

@@ -1,0 +1,75 @@
+"""`perdure worker`."""
+
+import contextlib
+import logging
+import os
+import threading
+from typing import Annotated
+
+import typer
+
+from perdure.cli import logs, signals
+from perdure.cli.command import command
+from perdure.cli.options import DEFAULT_CONCURRENCY, DEFAULT_CONFIG, Concurrency, ConfigFile
+
+log = logging.getLogger("perdure.worker")
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(worker)
+
+
+@command
+async def worker(
+    config: ConfigFile = DEFAULT_CONFIG,
+    concurrency: Concurrency = DEFAULT_CONCURRENCY,
+    health_port: Annotated[
+        int | None, typer.Option(min=1, max=65535, metavar="N", help="Answer GET /healthz on this port.")
+    ] = None,
+    health_host: Annotated[str, typer.Option(metavar="ADDRESS", help="The address for --health-port.")] = "127.0.0.1",
+) -> None:
+    """Claim runs from the database and drive them.
+
+    SIGTERM or Ctrl-C finishes the steps in flight, hands the runs back and exits 0. A second one exits at once.
+    """
+    import asyncio
+
+    from perdure.cli.health import health_endpoint
+    from perdure.runtime import Runtime
+    from perdure.settings import load_settings
+    from perdure.spec.loader import load_config
+
+    logs.as_a_service()
+    settings, loop, stopped = load_settings(), asyncio.get_running_loop(), asyncio.Event()
+
+    def stop(_number: int) -> None:
+        _exit_within(settings.drain_seconds)
+        loop.call_soon_threadsafe(stopped.set)
+
+    def is_healthy() -> bool:
+        return runtime.worker is not None and runtime.worker.is_healthy
+
+    async with Runtime.open(load_config(config), settings) as runtime, contextlib.AsyncExitStack() as stack:
+        if health_port:
+            await stack.enter_async_context(health_endpoint(health_host, health_port, is_healthy))
+        with contextlib.ExitStack() as until_drained:
+            async with runtime.working(concurrency) as started:
+                until_drained.enter_context(signals.stopping_with(stop))  # it has claimed nothing yet
+                log.info(
+                    "Worker %s is ready for %d runs at once, on %s", started.id, concurrency, runtime.database.location
+                )
+                await stopped.wait()
+                log.info("Worker %s is draining", started.id)
+    log.info("Worker %s has stopped", started.id)
+
+
+def _exit_within(seconds: float) -> None:
+    """A tool may block the event loop, or leave a thread that the interpreter would wait for."""
+
+    def give_up() -> None:
+        log.warning("The drain time is over; other workers will take over any run that is left")
+        os._exit(0)
+
+    timer = threading.Timer(seconds * 0.97, give_up)
+    timer.daemon = True
+    timer.start()

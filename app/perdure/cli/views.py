@@ -1,0 +1,105 @@
+"""Runs and approvals, laid out for a person."""
+
+from typing import Any
+
+from perdure.cli import acting, terminal
+from perdure.cli.terminal import one_line
+from perdure.db.database import Database
+from perdure.records import Approval, Page, Run, Step, Usage
+from perdure.spec.gate import Gate
+from perdure.tenants.store import DEFAULT_TENANT
+
+_QUESTIONS = {
+    "tool_call": "May this call run?",
+    "unknown_outcome": "This call was cut off and may have taken effect. "
+    "Approve runs it again, respond says that it did happen, reject that it did not.",
+    "changed_tool": "The tool has changed since this call was asked for. May the new one run?",
+    "input": "The agent asks for an answer.",
+}
+
+
+def show_approval(approval: Approval) -> None:
+    """The arguments are never shortened: they are what a person signs."""
+    votes = (
+        f"{one_line(vote.principal)}: {vote.decision}, {one_line(vote.at)}{' (void)' if vote.voided else ''}"
+        for vote in approval.votes
+    )
+    terminal.show_fields(
+        {
+            "Approval": f"{approval.id} ({approval.status})",
+            "Question": _QUESTIONS[approval.kind],
+            "Run": f"{approval.root_id} ({approval.agent})",
+            "User": approval.user_id,
+            "Tool": approval.tool,
+            "Summary": approval.summary,
+            "Reason": approval.reason,
+            "Arguments": approval.arguments,
+            "Edited from": approval.proposed_arguments,
+            "Needs": "\n".join(filter(None, map(_demands, approval.gates))),
+            "Votes": "\n".join(votes),
+            "Message": approval.message,
+            "Expires": approval.expires_at,
+        }
+    )
+
+
+def _demands(gate: Gate) -> str:
+    demands = [
+        f"{gate.quorum} votes" if gate.quorum > 1 else "",
+        f"the role {' or '.join(gate.roles)}" if gate.roles else "",
+        "" if gate.allow_self else "someone other than who started the run",
+    ]
+    return "; ".join(filter(None, demands))
+
+
+def show_run(run: Run, waiting_for: list[str]) -> None:
+    terminal.show_fields(
+        {
+            "Run": run.id,
+            "Agent": run.agent,
+            "Status": run.status,
+            "Waits for": "\n".join(waiting_for),
+            "Called by": run.parent_id,
+            "App": run.app_id,
+            "User": run.user_id,
+            "Session": run.session_id,
+            "Started by": run.started_by,
+            "Created": run.created_at,
+            "Finished": run.finished_at,
+            "Usage": usage(run.usage),
+            "Metadata": run.metadata or None,
+            "Input": run.input,
+            "Output": run.output,
+            "Error": run.error and f"{run.error.message} ({run.error.code})",
+        }
+    )
+    for approval in run.approvals:
+        terminal.say()
+        show_approval(approval)
+
+
+def usage(used: Usage) -> str:
+    cost = f", ${used.cost_usd:.4f}" if used.cost_usd else ""
+    unpriced = f", {used.unpriced_calls} calls of unknown price" if used.unpriced_calls else ""
+    return f"{used.input_tokens:,} tokens in, {used.output_tokens:,} out{cost}{unpriced}"
+
+
+def step_detail(step: Step) -> str:
+    if step.kind == "model":
+        message = step.message or {}
+        asked = [call["function"]["name"] for call in message.get("tool_calls") or ()]
+        return one_line(step.error or (f"calls {', '.join(asked)}" if asked else message.get("content")))
+    outcome = f"waits for {step.waiting_for}" if step.waiting_for else step.error or step.result
+    return f"{one_line(step.arguments, 80)} -> {one_line(outcome, 100)}"
+
+
+def note_next_page(page: Page[Any]) -> None:
+    if page.next_cursor:
+        terminal.note(f"There are more: add --cursor {page.next_cursor}")
+
+
+async def note_none(database: Database, what: str, tenant: str, *, chosen: bool) -> None:
+    """Someone who named no tenant may be looking in the wrong one."""
+    others = [] if chosen else [name for name in await acting.tenant_names(database) if name != DEFAULT_TENANT]
+    hint = f" For another, add --tenant: {one_line(', '.join(others))}" if others else ""
+    terminal.note(f"No {what} in the tenant '{tenant}'.{hint}")
