@@ -22,6 +22,10 @@ if TYPE_CHECKING:
         Unavailable,
     )
     from perdure.library.agent import Agent
+    from perdure.library.builder import AgentBuilder
+    from perdure.library.console import ConsoleListener
+    from perdure.library.listeners import EventListener
+    from perdure.library.streaming import RunStream
     from perdure.models.base import ModelError
     from perdure.models.vendors import Vendor
     from perdure.records import Approval, Event, Run, Step
@@ -29,12 +33,15 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Agent",
+    "AgentBuilder",
     "Approval",
     "ConfigError",
     "Conflict",
+    "ConsoleListener",
     "Decision",
     "DidNotHappen",
     "Event",
+    "EventListener",
     "Forbidden",
     "Happened",
     "InvalidRequest",
@@ -45,6 +52,7 @@ __all__ = [
     "PluginDescriptor",
     "Retry",
     "Run",
+    "RunStream",
     "Step",
     "TooLarge",
     "ToolContext",
@@ -65,6 +73,10 @@ _MODULES = {
     "capabilities.tool": "tool",
     "errors": "ConfigError Conflict Forbidden InvalidRequest NotFound PerdureError TooLarge Unavailable",
     "library.agent": "Agent",
+    "library.builder": "AgentBuilder",
+    "library.console": "ConsoleListener",
+    "library.listeners": "EventListener",
+    "library.streaming": "RunStream",
     "models.base": "ModelError",
     "models.vendors": "Vendor",
     "records": "Approval Event Run Step",

@@ -1,0 +1,306 @@
+"""`Agent`: an agent and its worker inside your own program."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, Unpack, cast
+
+from perdure.capabilities.assembly import Objects
+from perdure.errors import ConfigError, InvalidRequest
+from perdure.files import store as files
+from perdure.ids import checked_slug, new_id
+from perdure.library import records
+from perdure.library.composing import compose
+from perdure.library.confirming import Confirmer, as_decision
+from perdure.library.declaration import Declaration
+from perdure.library.engine import Engine
+from perdure.library.hosting import Hosts, background
+from perdure.library.listeners import Audience
+from perdure.library.options import Acting, AgentOptions, HostOptions, InSession, OnRun, RunOptions, refuse_unknown
+from perdure.library.placement import Placement
+from perdure.library.streaming import RunStream
+from perdure.operations import deciding, ending, reading
+from perdure.records import Approval, ApprovalStatus, Run, Step
+from perdure.requests import Decision, ResumeRequest, RunRequest, checked
+from perdure.runtime import Runtime
+from perdure.spec.config import Config
+from perdure.spec.loader import load_config
+from perdure.spec.problems import suggestion
+from perdure.tenants.principal import Principal
+from perdure.text import Json
+
+if TYPE_CHECKING:
+    from perdure.library.builder import AgentBuilder
+
+Input = str | list[Json]
+Answer = bool | Decision | Json
+
+_RUN_KEYS = frozenset({*RunOptions.__annotations__, *RunRequest.model_fields} - {"agent", "input"})
+
+
+class Agent:
+    """Opens on first use, or with `async with`. `name` and `tenant` identify it from one process to the next."""
+
+    def __init__(
+        self,
+        model: object = None,
+        system_prompt: str = "",
+        tools: Iterable[object] = (),
+        approvals: Mapping[str, object] | Iterable[str] | None = None,
+        *,
+        name: str = "agent",
+        **options: Unpack[AgentOptions],
+    ) -> None:
+        """`model` is a name, a function or a LangChain chat model. Other keywords are those of a config file."""
+        keywords: dict[str, Any] = dict(options)
+        host = {key: keywords.pop(key) for key in HostOptions.__annotations__ if key in keywords}
+        keywords |= {"model": model, "system_prompt": system_prompt, "tools": tools, "approvals": approvals}
+        self._set_up(name, Declaration(name, keywords), cast(HostOptions, host))
+
+    @classmethod
+    def from_config(cls, path: str | Path, agent: str | None = None, **options: Unpack[HostOptions]) -> Self:
+        """One of a config file's agents, by default its first."""
+        config = load_config(path)
+        name = config.default_agent if agent is None else agent
+        if name not in config.agents:
+            raise ConfigError(f"{path}: there is no agent {name!r}{suggestion(str(name), config.agents)}")
+        made = cls.__new__(cls)
+        made._set_up(name, config, options)
+        return made
+
+    @staticmethod
+    def builder() -> "AgentBuilder":
+        from perdure.library.builder import AgentBuilder
+
+        return AgentBuilder()
+
+    def _set_up(self, name: str, definition: Declaration | Config, options: HostOptions) -> None:
+        self._definition = definition
+        self._place = Placement.of(name, options)
+        self._audience = Audience(options.get("listeners") or ())
+        self._hosts = Hosts(self._open)
+
+    @property
+    def name(self) -> str:
+        return self._place.name
+
+    @property
+    def tenant(self) -> str:
+        return self._place.who.tenant
+
+    @contextlib.asynccontextmanager
+    async def _open(self) -> AsyncIterator[Engine]:
+        definition, place = self._definition, self._place
+        config, objects = compose(definition) if isinstance(definition, Declaration) else (definition, Objects())
+        opening = Runtime.open(config, place.settings, objects, queue=place.queue)
+        async with Engine.open(opening, self.tenant, place.concurrency, self._audience) as engine:
+            with background.closing_at_exit(self.close):
+                yield engine
+
+    async def _working(self) -> Engine:
+        engine = await self._hosts.get()
+        await engine.work()
+        return engine
+
+    async def close(self) -> None:
+        """Let steps in flight finish, and disconnect. Unfinished runs go on when the agent is next opened."""
+        await self._hosts.close()
+
+    async def __aenter__(self) -> Self:
+        try:
+            await self._working()
+        except BaseException:
+            await self.close()
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    def __enter__(self) -> Self:
+        return background.call(self.__aenter__())
+
+    def __exit__(self, *_: object) -> None:
+        self.close_sync()
+
+    async def run(self, input: Input, *, timeout: float | None = None, **options: Unpack[RunOptions]) -> Run:
+        """Returns once the run has ended or needs a person, or else, as it then is, after `timeout` seconds."""
+        who, request, run_id = self._request(input, options)
+        _check_timeout(timeout)
+        engine = await self._working()
+        with engine.runtime.watcher.watch(self.tenant, run_id) as watch:
+            run = await engine.submit(who, request, run_id, timeout)
+
+            async def settled() -> Run:
+                if run.status == "queued" and request.session_id:
+                    await engine.wait_for_turn(run)
+                elif not run.settled:
+                    await watch.changed()  # spares a read that could only say that it has not finished yet
+                return await engine.settled(run.id)
+
+            return await self._settle(engine, run.id, settled, timeout)
+
+    async def start(self, input: Input, **options: Unpack[RunOptions]) -> Run:
+        """Returns once the run is stored. It goes on while the agent is open, here or in another process."""
+        who, request, run_id = self._request(input, options)
+        return await (await self._working()).submit(who, request, run_id)
+
+    def stream(self, input: Input, *, timeout: float | None = None, **options: Unpack[RunOptions]) -> RunStream:
+        """Like `run`, but gives the events as they come, the model's text included. It starts when iterated."""
+        who, request, run_id = self._request(input, {"stream": True, **options})
+        _check_timeout(timeout)
+
+        async def begin() -> tuple[Engine, Confirmer, Run]:
+            engine = await self._working()
+            return engine, self._confirmer(engine), await engine.submit(who, request, run_id, timeout)
+
+        return RunStream(begin, 0, timeout)
+
+    def follow(self, run_id: str, *, after: int = 0, timeout: float | None = None) -> RunStream:
+        """Like `stream`, for a run that exists: its events from the start, or after the one with this id."""
+        _check_timeout(timeout)
+
+        async def begin() -> tuple[Engine, Confirmer, Run]:
+            engine, run = await self._join(run_id)
+            return engine, self._confirmer(engine), run
+
+        return RunStream(begin, after, timeout)
+
+    async def wait(self, run_id: str, *, timeout: float | None = None) -> Run:
+        """Like `run`, for a run that exists. Unlike `resume`, it rejects nothing and restarts nothing."""
+        _check_timeout(timeout)
+        engine, run = await self._join(run_id)
+
+        async def settled() -> Run:
+            await engine.wait_for_turn(run)
+            return await engine.settled(run.id)
+
+        return await self._settle(engine, run.id, settled, timeout)
+
+    async def resume(
+        self,
+        run_id: str | None = None,
+        decisions: Mapping[str, Answer] | None = None,
+        *,
+        timeout: float | None = None,
+        **options: Unpack[OnRun],
+    ) -> Run:
+        """Decide a parked run's approvals, rejecting those left out, or continue a failed or cancelled run."""
+        refuse_unknown(options, OnRun.__annotations__)
+        _check_timeout(timeout)
+        who, request = self._place.acting(options), checked(ResumeRequest, decisions=decisions or {})
+        engine = await self._hosts.get()
+        run = await engine.find(run_id, options)
+        await engine.runtime.require_servable(engine.reader, run.id)
+        engine.attend(run)
+        await engine.work()
+        # Not tried again after an outage: if it had committed, a second try would reject the next approvals unseen.
+        await engine.database.transact(deciding.resume, who, run.id, request.decisions)
+        engine.relay(run.root_id)
+        return await self._settle(engine, run.id, lambda: engine.settled(run.id), timeout)
+
+    async def cancel(self, run_id: str | None = None, **options: Unpack[OnRun]) -> Run:
+        """Stop the run and its sub-agents, in whichever process. A run that has ended stays as it is."""
+        refuse_unknown(options, OnRun.__annotations__)
+        who, engine = self._place.acting(options), await self._hosts.get()
+        engine.attend(run := await engine.own(run_id, options))
+        await engine.database.transact(ending.cancel, who, run.id)
+        if not run.parent_id:
+            engine.relay(run.id)
+            await engine.told(run.id)
+        return await engine.read(run.id)
+
+    async def decide(self, approval_id: str, decision: Answer, **options: Unpack[Acting]) -> Approval:
+        """Cast one vote, and leave the run's other approvals alone. It does not wait for the run."""
+        refuse_unknown(options, Acting.__annotations__)
+        who, vote, engine = self._place.acting(options), as_decision(decision), await self._hosts.get()
+        if not isinstance(approval_id, str):
+            raise InvalidRequest(f"approval_id: give the approval's id, not a {type(approval_id).__name__}")
+        asked = await reading.get_approval(engine.database, engine.reader, approval_id)
+        engine.attend(await engine.own(asked.root_id))
+        approval = await engine.database.transact(deciding.decide, who, approval_id, vote)
+        engine.relay(asked.root_id)
+        return approval
+
+    async def get(self, run_id: str | None = None, **session: Unpack[InSession]) -> Run:
+        refuse_unknown(session, InSession.__annotations__)
+        engine = await self._hosts.get()
+        run = await engine.own(run_id, session)
+        return reading.as_run(run, await reading.pending_approvals(engine.database, run))
+
+    async def steps(self, run_id: str) -> list[Step]:
+        return await records.steps(await self._hosts.get(), run_id)
+
+    async def approvals(self, status: ApprovalStatus | None = "pending", *, limit: int = 1000) -> list[Approval]:
+        """Of this agent's runs and their sub-agents, newest first."""
+        return await records.approvals(await self._hosts.get(), status, limit)
+
+    async def upload(self, file: str | Path | bytes, filename: str | None = None, *, user_id: str | None = None) -> str:
+        """Store a file, given by its path or as bytes. Returns the path by which a run's input can name it."""
+        return await records.upload(await self._hosts.get(), file, filename, user_id)
+
+    async def files(self, run_id: str) -> list[str]:
+        """The names of the files that the run and its sub-agents wrote."""
+        engine = await self._hosts.get()
+        made = await files.list_run_files(engine.database, engine.reader.scope, (await engine.own(run_id)).root_id)
+        return [file["name"] for file in made]
+
+    async def read_file(self, run_id: str, name: str) -> bytes:
+        engine = await self._hosts.get()
+        folder = f"runs/{(await engine.own(run_id)).root_id}/"
+        return (await files.fetch(engine.database, engine.reader.scope, folder + name.removeprefix(folder))).content
+
+    def run_sync(self, input: Input, *, timeout: float | None = None, **options: Unpack[RunOptions]) -> Run:
+        return background.call(self.run(input, timeout=timeout, **options))
+
+    def resume_sync(
+        self,
+        run_id: str | None = None,
+        decisions: Mapping[str, Answer] | None = None,
+        *,
+        timeout: float | None = None,
+        **options: Unpack[OnRun],
+    ) -> Run:
+        return background.call(self.resume(run_id, decisions, timeout=timeout, **options))
+
+    def cancel_sync(self, run_id: str | None = None, **options: Unpack[OnRun]) -> Run:
+        return background.call(self.cancel(run_id, **options))
+
+    def close_sync(self) -> None:
+        background.call(self.close())
+
+    def _request(self, input: Input, options: Mapping[str, Any]) -> tuple[Principal, RunRequest, str]:
+        refuse_unknown(options, _RUN_KEYS)
+        fields = {key: value for key, value in options.items() if value is not None and key in RunRequest.model_fields}
+        run_id = new_id("run") if options.get("run_id") is None else checked_slug(str(options["run_id"]), "The run id")
+        return self._place.acting(options), checked(RunRequest, agent=self.name, input=input, **fields), run_id
+
+    def _confirmer(self, engine: Engine) -> Confirmer:
+        return Confirmer(engine, self._place.confirm_fn, self._place.who)
+
+    async def _join(self, run_id: str) -> tuple[Engine, Run]:
+        engine = await self._hosts.get()
+        run = await engine.despite_outage(lambda: engine.own(run_id))
+        if not run.ended:
+            await engine.despite_outage(lambda: engine.runtime.require_servable(engine.reader, run.id))
+        engine.attend(run)
+        if not run.ended:
+            await engine.work()
+        engine.relay(run.root_id)
+        return engine, reading.as_run(run, [])
+
+    async def _settle(
+        self, engine: Engine, run_id: str, settled: Callable[[], Awaitable[Run]], timeout: float | None
+    ) -> Run:
+        try:
+            async with asyncio.timeout(timeout):
+                run = await settled()
+                return await self._confirmer(engine).settle(run) if run.approvals else run
+        except TimeoutError:
+            return await reading.get_run(engine.database, engine.reader, run_id)
+
+
+def _check_timeout(timeout: object) -> None:
+    if timeout is not None and (isinstance(timeout, bool) or not isinstance(timeout, int | float) or not timeout >= 0):
+        raise InvalidRequest("timeout: must be a number of seconds, zero or more")

@@ -1,0 +1,133 @@
+"""One agent as it was given in code: its keywords, sorted into a spec and the objects beside it."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from perdure.capabilities.catalog import Predicate
+from perdure.capabilities.decorators import as_plugin, is_agent, is_plugin
+from perdure.capabilities.plugin import PluginDescriptor
+from perdure.capabilities.schema_tool import schema_tool
+from perdure.errors import ConfigError
+from perdure.library.options import HostOptions
+from perdure.spec import conditions
+from perdure.spec.agent import AgentSpec
+from perdure.spec.config import Config
+from perdure.spec.problems import suggestion
+from perdure.spec.validation import validated
+
+_SOURCES = ("plugins", "skills", "mcps")
+_SHARED = tuple(key for key in Config.model_fields if key not in (*AgentSpec.model_fields, *_SOURCES))
+_KEYS = (*AgentSpec.model_fields, *_SHARED, "plugins", "tool_executor")
+
+
+class Declaration:
+    def __init__(self, name: str, keywords: Mapping[str, Any]) -> None:
+        keys = {key: value for key, value in keywords.items() if value is not None}
+        for key in keywords:
+            if key not in _KEYS:
+                known = (*_KEYS, *HostOptions.__annotations__)
+                raise ConfigError(f"agents.{name}: unknown key {key!r}{suggestion(key, known)}")
+        self.name = name
+        self.shared = {key: keys.pop(key) for key in _SHARED if key in keys}
+        """Keys of the whole config, such as `providers`."""
+        self.plugins: list[object] = []
+        self.sources: dict[str, list[object]] = {key: [] for key in _SOURCES}
+        """Entries of a config's top-level lists, which are read when the agent opens."""
+        self.children: list[Declaration] = []
+        self.functions: dict[str, Any] = {}
+        self.predicates: dict[str, Predicate] = {}
+
+        for key in _SOURCES:
+            for item in items(keys.pop(key, ())):
+                self._bring(key, item)
+        tools = items(keys.pop("tools", ()))
+        self.own_tools = self._tools([t for t in tools if not isinstance(t, str)], keys.pop("tool_executor", None))
+        keys["tools"] = [tool for tool in tools if isinstance(tool, str)]
+        keys["agents"] = self._children(keys.pop("agents", ()))
+        if not isinstance(model := keys.get("model", ""), str):
+            # Named after the agent, not the function, so that a later process finds it whatever it is called there.
+            keys["model"] = f"python/{name}"
+            self.functions[keys["model"]] = model
+        if isinstance(gates := keys.get("approvals"), Mapping):
+            keys["approvals"] = {tool: self._gate(tool, gate) for tool, gate in gates.items()}
+        self.spec = validated(AgentSpec, keys, f"agents.{name}")
+
+    def _bring(self, key: str, item: object) -> None:
+        if key == "mcps" or not _is_plugin_object(item):
+            self.sources[key].append(item)
+        else:
+            self.plugins.append(item)
+
+    def _tools(self, given: list[Any], executor: Any) -> list[object]:
+        self.plugins += [item for item in given if _is_plugin_object(item)]
+        return [
+            schema_tool(item, executor) if isinstance(item, Mapping) else item
+            for item in given
+            if not _is_plugin_object(item)
+        ]
+
+    def _children(self, given: Any) -> list[str]:
+        names = []
+        for item in given.items() if isinstance(given, Mapping) else items(given):
+            match item:
+                case str(name):
+                    names.append(name)
+                case (str(name), Mapping() as keywords):
+                    self.children.append(Declaration(name, keywords))
+                case _ if isinstance(child := getattr(item, "_definition", None), Declaration):
+                    self.children.append(child)
+                case _ if is_agent(item):
+                    self.plugins.append(item)
+                case _:
+                    raise ConfigError(
+                        f"agents.{self.name}.agents: give Agent(name=...) objects, @agent_subagent classes, "
+                        "or a mapping of names to Agent's keywords"
+                    )
+        return [*names, *(child.name for child in self.children)]
+
+    def _gate(self, tool: str, gate: object) -> object:
+        if callable(gate):
+            gate = {"when": gate}
+        if not (isinstance(gate, Mapping) and callable(gate.get("when"))):
+            return gate
+        when = f"{conditions.PYTHON}{self.name}.{tool}"
+        self.predicates[when] = _taking_context(gate["when"], f"agents.{self.name}.approvals.{tool}")
+        return {**gate, "when": when}
+
+
+def items(value: Any) -> list[Any]:
+    """One item may be given without its list."""
+    alone = isinstance(value, str | Path | Mapping) or callable(value) or hasattr(value, "model_dump")
+    return list(value) if isinstance(value, Iterable) and not alone else [value]
+
+
+def described(plugins: Iterable[object], known: dict[int, PluginDescriptor]) -> list[PluginDescriptor]:
+    """Each object is described once, so that a class which several agents have has one instance."""
+    return [known.get(id(plugin)) or known.setdefault(id(plugin), as_plugin(plugin)) for plugin in plugins]
+
+
+def _is_plugin_object(item: object) -> bool:
+    return isinstance(item, PluginDescriptor) or is_plugin(item) or is_agent(item)
+
+
+def _taking_context(predicate: Callable[..., Any], where: str) -> Predicate:
+    signature = inspect.signature(predicate)
+    second = [*signature.parameters.values()][1:2]
+    # `lambda args, limit=100: ...` has a second parameter that is not for the context.
+    if any(p.name == "ctx" or p.default is p.empty for p in second) and _binds(signature, 2):
+        return predicate
+    if "ctx" in signature.parameters and _binds(signature, 1, ctx=None):
+        return lambda arguments, ctx: predicate(arguments, ctx=ctx)
+    if _binds(signature, 1):
+        return lambda arguments, ctx: predicate(arguments)
+    raise ConfigError(f"{where}: a predicate takes (arguments) or (arguments, ctx)")
+
+
+def _binds(signature: inspect.Signature, count: int, **keywords: None) -> bool:
+    try:
+        signature.bind(*[None] * count, **keywords)
+    except TypeError:
+        return False
+    return True
