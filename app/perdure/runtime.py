@@ -19,6 +19,8 @@ from perdure.db.tables.runs import runs
 from perdure.errors import ConfigError, NotFound
 from perdure.files.content import check_modalities, check_references
 from perdure.ids import new_id
+from perdure.marketplace.service import Marketplace
+from perdure.marketplace.tailoring import definition_for, with_skill_loader
 from perdure.operations import following
 from perdure.operations.reading import as_run, pending_approvals
 from perdure.operations.submitting import Submission, chosen_run_id, submit
@@ -71,6 +73,7 @@ class BrokenRun:
 async def runs_broken_by(database: Database, catalog: Catalog) -> list[BrokenRun]:
     """The service's unfinished runs that a worker with this catalog could not serve."""
     versions, broken = Versions(database), []
+    catalog = with_skill_loader(catalog, TenantCache(database))
     unfinished = (runs.c.finished_at.is_(None), runs.c.queue == SERVICE_QUEUE)
     needs: dict[str, str | None] = {}
     for row in await database.all(select(*runs.c["tenant", "id", "agent", "status", "version"]).where(*unfinished)):
@@ -93,9 +96,11 @@ async def _lacking(run: RunRow, versions: Versions, catalog: Catalog) -> str | N
 
 class Runtime:
     def __init__(self, database: Database, config: Config, catalog: Catalog, queue: str) -> None:
-        self.database, self.config, self.catalog, self.queue = database, config, catalog, queue
+        self.database, self.config, self.queue = database, config, queue
         self.versions = Versions(database)
         self.tenants = TenantCache(database)
+        self.catalog = with_skill_loader(catalog, self.tenants)
+        self.marketplace = Marketplace(database, self.catalog, self.tenants)
         self.watcher = Watcher(database)
         self.worker: Worker | None = None
 
@@ -107,6 +112,9 @@ class Runtime:
         async with open_catalog(config, objects) as catalog, open_database(settings) as database:
             runtime = cls(database, config, catalog, queue)
             try:
+                # A library agent's tools are its own, so they stay out of the service's catalogue.
+                if queue == SERVICE_QUEUE or catalog.marketplace is not None:
+                    await runtime.marketplace.install()
                 yield runtime
             finally:
                 runtime.watcher.close()
@@ -155,12 +163,13 @@ class Runtime:
     ) -> tuple[Run, bool]:
         """Return the run, and whether this call made it."""
         who.require("run")
-        definition = self.agent(request.agent).definition
+        agent, tenant = self.agent(request.agent), await self.tenants.view(who.tenant)
+        definition = await definition_for(tenant, self.catalog, agent)
         check_modalities(request.input, definition.spec.accepted_inputs)
         await check_references(self.database, who.scope, request.input)
         chosen = chosen_run_id(who, run_id, idempotency_key)
         submission = Submission(who, request, definition.version, self.queue, chosen or new_id("run"), bool(chosen))
-        await self.versions.pin(await self.tenants.view(who.tenant), definition)
+        await self.versions.pin(tenant, definition)
         worker = self.worker
         with worker.reservation(who.tenant, submission.run_id) if worker else contextlib.nullcontext() as worker_id:
             run, created = await self.database.transact(submit, replace(submission, worker_id=worker_id))

@@ -10,8 +10,8 @@ from typing import Any
 from perdure.capabilities import mcp
 from perdure.capabilities.catalog import Catalog, Predicate
 from perdure.capabilities.decorators import as_plugin
-from perdure.capabilities.index import Entry, Index, entries_of, listing_of
-from perdure.capabilities.listing import PluginListing
+from perdure.capabilities.index import Entry, Index, entries_of, listing_of, switches_of
+from perdure.capabilities.listing import TENANT_PLUGIN, MarketplaceStore, PluginListing
 from perdure.capabilities.plugin import PluginDescriptor
 from perdure.capabilities.roster import Member, Roster
 from perdure.capabilities.skill_plugins import skill_plugins
@@ -38,6 +38,8 @@ class Objects:
     """By the name in an agent's `model`."""
     predicates: Mapping[str, Predicate] = field(default_factory=dict)
     """By the `when` of a gate."""
+    marketplace: MarketplaceStore | None = None
+    """Keeps the catalogue of plugins, in place of the database."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,14 @@ async def assemble(config: Config, objects: Objects | None = None) -> AsyncItera
         entries: list[Entry] = [*index.by_id.values(), *(e for m in roster.members.values() for e in m.tools.values())]
         tools = {entry.id: entry.tool for entry in entries if entry.tool}
         listings = tuple(listing_of(plugin) for plugin in plugins)
-        catalog = Catalog(agents=agents, models=models, tools=tools, plugins=listings)
+        catalog = Catalog(
+            agents=agents,
+            models=models,
+            tools=tools,
+            plugins=listings,
+            switches=switches_of(plugins),
+            marketplace=_store(config, sources, objects, problems),
+        )
         yield Assembly(None if has_errors(problems) else catalog, listings, list(dict.fromkeys(problems)))
 
 
@@ -114,7 +123,9 @@ def _mount_problems(config: Config) -> Iterator[Problem]:
 def _distinct(placed: _Placed, problems: list[Problem]) -> list[PluginDescriptor]:
     kept: dict[str, tuple[str, PluginDescriptor]] = {}
     for where, plugin in placed:
-        if plugin.id in kept:
+        if plugin.id == TENANT_PLUGIN:
+            problems.append(Problem("error", where, f"the plugin id {plugin.id!r} is kept for tenants' own skills"))
+        elif plugin.id in kept:
             message = f"the plugin id {plugin.id!r} is already taken by {kept[plugin.id][0]}; give one of them another"
             problems.append(Problem("error", where, message))
         else:
@@ -147,6 +158,19 @@ def _models(
     for where, model, params in remote:
         problems += [Problem(level, where, message) for level, message in models.problems(model, params)]
     return models
+
+
+def _store(config: Config, sources: Sources, objects: Objects, problems: list[Problem]) -> MarketplaceStore | None:
+    store: object = objects.marketplace
+    try:
+        if store is None and (reference := getattr(config, "marketplace", None)):
+            store = sources.find(reference)
+        if store is None or (isinstance(store, MarketplaceStore) and not isinstance(store, type)):
+            return store
+        raise ConfigError("should be an instance with the async methods install, current and versions")
+    except ConfigError as error:
+        problems.append(Problem("error", "marketplace", error.message))
+        return None
 
 
 def _model_object(sources: Sources, reference: str) -> object:

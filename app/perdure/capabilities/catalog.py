@@ -4,7 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from perdure.capabilities.base import Tool, ToolContext
-from perdure.capabilities.listing import PluginListing
+from perdure.capabilities.listing import MarketplaceStore, PluginListing
+from perdure.capabilities.skills import Skill
 from perdure.models.registry import Models
 from perdure.spec.definition import Definition
 from perdure.text import Json
@@ -27,6 +28,8 @@ class LoadedAgent:
     code: AgentCode = field(default_factory=AgentCode)
     public: bool = True
     """False for one that only other agents may start, such as a plugin's skill."""
+    skills: Mapping[str, Skill] = field(default_factory=dict)
+    """Those in its prompt, by capability id."""
 
 
 @dataclass(frozen=True)
@@ -37,3 +40,7 @@ class Catalog:
     """Every loaded tool by capability id, so that a pinned run finds one that its agent has since given up."""
     plugins: tuple[PluginListing, ...] = ()
     """Every loaded plugin with its capabilities, as data."""
+    switches: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """For each capability's id, the ids that disable it: its own, its plugin's, and a private tool's sub-agent's."""
+    marketplace: MarketplaceStore | None = None
+    """The user's own store, if there is one."""

@@ -55,6 +55,14 @@ def entries_of(plugin: PluginDescriptor) -> list[Entry]:
     return [Entry(f"{plugin.id}.{capability.name}", plugin.id, capability) for capability in plugin.capabilities]
 
 
+def switches_of(plugins: Iterable[PluginDescriptor]) -> dict[str, tuple[str, ...]]:
+    switches: dict[str, tuple[str, ...]] = {}
+    for entry in (entry for plugin in plugins for entry in entries_of(plugin)):
+        for each in (entry, *entry.private):
+            switches[each.id] = (entry.id, entry.plugin)
+    return switches
+
+
 def listing_of(plugin: PluginDescriptor) -> PluginListing:
     capabilities = tuple(
         CapabilityListing(

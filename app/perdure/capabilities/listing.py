@@ -1,10 +1,13 @@
 """Plugins and their capabilities as plain data, for showing and storing."""
 
-from typing import Literal
+from collections.abc import Sequence
+from typing import Literal, Protocol, runtime_checkable
 
 from perdure.spec.base import Spec
 
 CapabilityType = Literal["tool", "skill", "sub_agent"]
+TENANT_PLUGIN = "tenant-skills"
+"""The plugin that a tenant's own skills are listed under."""
 
 
 class CapabilityListing(Spec):
@@ -23,3 +26,17 @@ class PluginListing(Spec):
     tags: tuple[str, ...] = ()
     version: str = "1"
     capabilities: tuple[CapabilityListing, ...] = ()
+
+
+@runtime_checkable
+class MarketplaceStore(Protocol):
+    """Where the catalogue is kept. What tenants disable or add stays in Perdure's database."""
+
+    async def install(self, plugin: PluginListing) -> None:
+        """Make this the plugin's current listing, and keep the earlier ones. It may be one that is kept already."""
+
+    async def current(self) -> Sequence[PluginListing]:
+        """The listing last installed of each plugin."""
+
+    async def versions(self, plugin_id: str) -> Sequence[PluginListing]:
+        """Every listing of one plugin, the last installed first."""

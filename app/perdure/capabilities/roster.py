@@ -20,6 +20,11 @@ from perdure.spec.problems import Problem, has_errors, suggestion
 _BUILTINS = "builtins"
 
 
+def own_tool_id(agent: str, tool: str) -> str:
+    """Of a tool that is made for one agent alone, and belongs to no plugin."""
+    return f"agents.{agent}.{tool}"
+
+
 @dataclass
 class Member:
     """An agent of the config, or a plugin's skill or sub-agent."""
@@ -78,7 +83,9 @@ class Roster:
         tools = {name: entry.tool for name, entry in member.tools.items() if entry.tool}
         schemas = tuple(tool.schema for tool in tools.values())
         definition = Definition(name=member.name, spec=spec, prompt=member.prompt, tools=schemas)
-        return LoadedAgent(definition, tools, AgentCode(own_predicates), public=member.origin is None)
+        return LoadedAgent(
+            definition, tools, AgentCode(own_predicates), public=member.origin is None, skills=member.skills
+        )
 
     def _equip(self, member: Member) -> None:
         spec, where = member.spec, member.where
@@ -129,8 +136,7 @@ class Roster:
             self._error(at, f"{other.id} and {entry.id} are both called {entry.name!r}, so one agent can't have both")
 
     def _give_own(self, member: Member, tool: Tool, at: str) -> None:
-        """A tool that is made for this agent alone."""
-        self._give(member, Entry(f"agents.{member.name}.{tool.name}", "agents", Capability.of_tool(tool)), at)
+        self._give(member, Entry(own_tool_id(member.name, tool.name), "agents", Capability.of_tool(tool)), at)
 
     def _give_builtins(self, member: Member) -> None:
         wanted = {name: f"{member.where}.builtins[{position}]" for position, name in enumerate(member.spec.builtins)}

@@ -43,6 +43,18 @@ def read_yaml(path: Path) -> Any:
         raise _refusal(path, "not valid YAML: a value doesn't fit its type, or an escape is out of range") from None
 
 
+def parse_yaml(text: str) -> Any:
+    """The same dialect and limits, for text that is not a file of its own. Raises `ValueError`, saying why."""
+    # Text pasted from a web page has no-break spaces where YAML needs plain ones.
+    text = text.replace("\xa0", " ")
+    try:
+        return yaml.load(text.encode(), _Loader)
+    except yaml.MarkedYAMLError as error:
+        raise ValueError(_explain(error)) from None
+    except (yaml.YAMLError, KeyError):
+        raise ValueError("it has a control character, or a value that does not fit its type") from None
+
+
 def _refusal(path: Path, message: str) -> InvalidConfig:
     return InvalidConfig([Problem("error", str(path), message)])
 

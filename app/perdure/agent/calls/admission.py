@@ -9,8 +9,10 @@ from perdure.approvals import policy
 from perdure.approvals import store as approvals
 from perdure.capabilities.base import InvalidArguments
 from perdure.db.scope import Scope
+from perdure.marketplace.tailoring import disabled_target
 from perdure.records import Approval
 from perdure.runs.transitions import Ending
+from perdure.tenants.cache import RECENT
 from perdure.text import plain_json, shortened
 
 MAX_REJECTIONS = 2
@@ -21,7 +23,7 @@ class Admitted:
 
 
 async def admit(call: Call) -> Admitted | Progress:
-    if problem := _problem(call):
+    if problem := _problem(call) or await _disabled(call):
         await call.refuse(problem)
         return None
     approval = await _approval_of_these_arguments(call)
@@ -72,6 +74,18 @@ def _problem(call: Call) -> str | None:
             )
         call.note(arguments=arguments)
     return f"the policy prohibits {call.name}. Don't call it again." if gate.is_prohibited(call) else None
+
+
+async def _disabled(call: Call) -> str | None:
+    execution, services = call.execution, call.execution.services
+
+    async def look() -> str | None:
+        # A call that has waited takes a fresh look, so that disabling and then approving never runs it.
+        tenant = await services.tenants.view(execution.run.tenant, RECENT if call.is_new else 0)
+        return await disabled_target(tenant, services.catalog, execution.run.agent, call.tool, call.arguments)
+
+    target = await execution.persist(look)
+    return target and f"{target} has been disabled, so the call was not run. Don't call it again."
 
 
 def _rejections(call: Call) -> int:

@@ -7,6 +7,7 @@ from perdure.errors import InvalidRequest
 from perdure.files.content import check_modalities
 from perdure.files.handoffs import MAX_INLINE_CHARACTERS, handoff_path
 from perdure.ids import new_id
+from perdure.marketplace.tailoring import definition_for
 from perdure.operations.parking import NewChild, StoppedChild
 from perdure.runs import rows
 from perdure.runs.rows import RunRow
@@ -30,7 +31,9 @@ async def delegate(call: Call, order: Delegate) -> Progress:
     except InvalidRequest as error:
         await call.refuse(error.message)
         return None
-    child = NewChild(call.seq, new_id("run"), agent.definition, order.input)
+    tenant = await execution.tenant()
+    definition = await execution.persist(lambda: definition_for(tenant, execution.services.catalog, agent))
+    child = NewChild(call.seq, new_id("run"), definition, order.input)
     started = call.started_event()
     started.data["child_run_id"] = child.id
     return call.waits("child", child, started, child_run_id=child.id, restarts=execution.run.restarts)

@@ -10,10 +10,10 @@ from perdure.capabilities.skills.front_matter import Unreadable
 from perdure.capabilities.skills.loading import scripts_among
 from perdure.capabilities.skills.script import read_script
 from perdure.capabilities.skills.skill import Skill
-from perdure.capabilities.skills.yaml_text import parse_yaml
 from perdure.errors import InvalidRequest
 from perdure.files.folders import read_in
 from perdure.models.base import Model, ModelRequest
+from perdure.spec.yaml_file import parse_yaml
 from perdure.text import Json
 
 _ATTEMPTS = 3

@@ -18,6 +18,7 @@ from perdure.text import Json
 
 MAX_INLINE_SKILLS = 5
 MAX_INLINE_CHARACTERS = 40_000
+SKILL_TOOLS = frozenset({"load_skill", "read_skill_file"})
 _FILES_SHOWN = 50
 _NAME: Json = {"type": "string", "description": "The skill's name."}
 
@@ -33,19 +34,43 @@ def equip(skills: Sequence[Skill], sandbox: SandboxSpec | None = None, *, bash: 
     if len({skill.slug for skill in scripted}) < len(scripted):
         raise ConfigError(f"Two of these skills make tools of the same name: {', '.join(s.name for s in scripted)}")
     tools = [script_tool(skill, sandbox or SandboxSpec()) for skill in scripted]
-    readable = [skill for skill in skills if _readable_files(skill)]
-    taught = [skill for skill in skills if skill.body or not skill.script or _readable_files(skill)]
-    if not taught:
-        return "", tools
-    if len(taught) <= MAX_INLINE_SKILLS and sum(len(skill.body) for skill in taught) <= MAX_INLINE_CHARACTERS:
-        parts = ["Follow a skill's instructions when the task calls for it.", *(_whole(s, bash) for s in taught)]
+    inline = fits_inline(skills)
+    needed = skill_tool_names(skills, inline)
+    if "load_skill" in needed:
+        tools.append(_load_skill(by_name, bash))
+    if "read_skill_file" in needed:
+        tools.append(_read_skill_file(by_name))
+    return skills_section(skills, inline, bash=bash), tools
+
+
+def fits_inline(skills: Sequence[Skill]) -> bool:
+    """Whether these go into a prompt whole, rather than as a list."""
+    taught = _taught(skills)
+    return len(taught) <= MAX_INLINE_SKILLS and sum(len(skill.body) for skill in taught) <= MAX_INLINE_CHARACTERS
+
+
+def skills_section(
+    skills: Sequence[Skill], inline: bool, *, bash: bool = False, title: str = "Skills", loader: str = "load_skill"
+) -> str:
+    if not (taught := _taught(skills)):
+        return ""
+    if inline:
+        parts = ["Follow a skill's instructions when the task calls for it.", *(in_full(s, bash) for s in taught)]
     else:
         listed = "\n".join(f"- {skill.name}: {' '.join(skill.description.split())}" for skill in taught)
-        parts = ["When a task matches one of these, call load_skill first and follow what it returns.", listed]
-        tools.append(_load_skill(by_name, bash))
-    if readable:
-        tools.append(_read_skill_file(by_name))
-    return "\n\n".join(["# Skills", *parts]), tools
+        parts = [f"When a task matches one of these, call {loader} first and follow what it returns.", listed]
+    return "\n\n".join([f"# {title}", *parts])
+
+
+def skill_tool_names(skills: Sequence[Skill], inline: bool) -> set[str]:
+    """Those of `SKILL_TOOLS` that an agent with these skills needs."""
+    needed = {"load_skill": not inline and _taught(skills), "read_skill_file": any(map(_readable_files, skills))}
+    return {name for name, is_needed in needed.items() if is_needed}
+
+
+def _taught(skills: Sequence[Skill]) -> list[Skill]:
+    distinct = {skill.name: skill for skill in skills}.values()
+    return [skill for skill in distinct if skill.body or not skill.script or _readable_files(skill)]
 
 
 def _readable_files(skill: Skill) -> list[str]:
@@ -53,7 +78,7 @@ def _readable_files(skill: Skill) -> list[str]:
     return [path for path in skill.files if not (skill.script and path.endswith(".py"))] if skill.folder else []
 
 
-def _whole(skill: Skill, bash: bool) -> str:
+def in_full(skill: Skill, bash: bool = False) -> str:
     parts = [f'<skill name="{escape(skill.name)}">\n{skill.description}', skill.body]
     if skill.script:
         parts.append(f"Run this skill with the tool {skill.slug}.")
@@ -74,7 +99,7 @@ def _find(skills: dict[str, Skill], name: str) -> Skill:
 
 def _load_skill(skills: dict[str, Skill], bash: bool) -> Tool:
     async def invoke(arguments: Json, ctx: ToolContext) -> str:
-        return _whole(_find(skills, arguments["name"]), bash)
+        return in_full(_find(skills, arguments["name"]), bash)
 
     return plain_tool("load_skill", "Get a skill's full instructions.", invoke, "read", required={"name": _NAME})
 

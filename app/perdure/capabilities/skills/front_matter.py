@@ -4,7 +4,7 @@ import re
 import textwrap
 from typing import Any
 
-from perdure.capabilities.skills.yaml_text import parse_yaml
+from perdure.spec.yaml_file import parse_yaml
 from perdure.text import Json
 
 MAX_FRONT_MATTER_CHARACTERS = 100_000

@@ -9,10 +9,10 @@ from pathlib import Path
 from perdure.capabilities.skills.front_matter import Unreadable, field_name, split
 from perdure.capabilities.skills.script import SCRIPT_KEYS, read_script
 from perdure.capabilities.skills.skill import Script, Skill
-from perdure.capabilities.skills.yaml_text import parse_yaml
 from perdure.files.folders import files_in
 from perdure.spec.manifest import MANIFEST_NAMES
 from perdure.spec.problems import Problem
+from perdure.spec.yaml_file import parse_yaml
 from perdure.text import Json, printable, well_formed
 
 MAX_SKILL_BYTES = 1024**2
@@ -126,6 +126,16 @@ def _load(file: Path, remarks: list[str]) -> Skill:
         allowed_tools=_words(fields.get("allowed_tools")),
         metadata=json.loads(json.dumps(metadata, default=str, skipkeys=True), parse_constant=str),
     )
+
+
+def prompt_skill_fields(text: str) -> Json:
+    """The name, description, body and tags that a SKILL.md with no folder has. Raises `Unreadable`."""
+    fields, body, _ = split(text)
+    if isinstance(scripts := fields.get("scripts"), dict) and "execute" in map(field_name, scripts):
+        raise Unreadable("it names a script to execute, and a skill added this way can only be text")
+    name = _text(fields.get("slug")) or _text(fields.get("name"))
+    found = {"name": name, "description": _text(fields.get("description")), "body": body}
+    return {key: value for key, value in (found | {"tags": _words(fields.get("tags"))}).items() if value}
 
 
 def scripts_among(files: tuple[str, ...]) -> list[str]:

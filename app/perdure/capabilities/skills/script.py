@@ -11,11 +11,11 @@ from perdure.capabilities.base import InvalidArguments
 from perdure.capabilities.schema_tool import json_schema_validator
 from perdure.capabilities.skills.front_matter import Unreadable, field_name
 from perdure.capabilities.skills.skill import Script
-from perdure.capabilities.skills.yaml_text import parse_yaml
 from perdure.errors import ConfigError
 from perdure.files.folders import file_in
 from perdure.spec.base import Duration
 from perdure.spec.definition import Effect
+from perdure.spec.yaml_file import parse_yaml
 from perdure.text import Json
 
 SCRIPT_KEYS = ("scripts", "parameters", "timeout", "effect")

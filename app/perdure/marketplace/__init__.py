@@ -1,0 +1,1 @@
+"""The catalogue of plugins, and each tenant's choice among them."""

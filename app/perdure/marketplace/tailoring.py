@@ -1,0 +1,101 @@
+"""An agent as one tenant has it: the definition that its new runs pin, and the calls that it has since ruled out."""
+
+from dataclasses import replace
+
+from perdure.capabilities.base import Tool, ToolContext, ToolError
+from perdure.capabilities.builtins.plain import plain_tool
+from perdure.capabilities.catalog import Catalog, LoadedAgent
+from perdure.capabilities.delegation import call_agent
+from perdure.capabilities.roster import own_tool_id
+from perdure.capabilities.skills import Skill
+from perdure.capabilities.skills.equipping import SKILL_TOOLS, fits_inline, in_full, skill_tool_names, skills_section
+from perdure.marketplace.choices import Choices, load_choices
+from perdure.marketplace.records import TenantSkill
+from perdure.spec.definition import Definition, ToolSchema
+from perdure.tenants.cache import RECENT, TenantCache, TenantView
+from perdure.text import Json
+
+_LOADER = "load_tenant_skill"
+
+
+async def definition_for(tenant: TenantView, catalog: Catalog, agent: LoadedAgent) -> Definition:
+    choices, name = await tenant.get(load_choices), agent.definition.name
+    if name not in choices.definitions:
+        choices.definitions[name] = compose(catalog, agent, choices)
+    return choices.definitions[name]
+
+
+def compose(catalog: Catalog, agent: LoadedAgent, choices: Choices) -> Definition:
+    """The one place where a tenant's definition is made. What the tenant adds comes last, for prompt caches."""
+    base = agent.definition
+    skills = [skill for id, skill in agent.skills.items() if choices.allows(catalog, id)]
+    added = [_as_text(skill) for skill in choices.skills_for(agent)]
+    agents = tuple(name for name in base.spec.agents if choices.allows(catalog, name))
+    # As for all of the agent's skills, so that disabling one doesn't rewrite how the others are shown.
+    inline = fits_inline(list(agent.skills.values()))
+
+    prompt = base.prompt
+    if len(skills) < len(agent.skills):
+        prompt = _joined(base.spec.system_prompt, skills_section(skills, inline, bash="bash" in base.spec.builtins))
+    unused = {own_tool_id(base.name, name) for name in SKILL_TOOLS - skill_tool_names(skills, inline)}
+    tools = [t for t in base.tools if t.capability_id not in unused and choices.allows(catalog, t.capability_id)]
+    if agents != base.spec.agents:
+        tools = _calling_only(agents, tools, own_tool_id(base.name, "call_agent"), catalog)
+    if added:
+        inline = fits_inline(added)
+        prompt = _joined(prompt, skills_section(added, inline, title="This organisation's skills", loader=_LOADER))
+        tools += [] if inline else [catalog.tools[f"builtins.{_LOADER}"].schema]
+
+    if (prompt, tuple(tools)) == (base.prompt, base.tools):
+        return base
+    spec = base.spec.model_copy(update={"agents": agents})
+    kept = {key: getattr(base, key) for key in Definition.model_fields}  # a copy would keep the cached version
+    return Definition(**kept | {"spec": spec, "prompt": prompt, "tools": tuple(tools)})
+
+
+async def disabled_target(tenant: TenantView, catalog: Catalog, agent: str, tool: Tool, arguments: Json) -> str | None:
+    """The id of the disabled capability that this call would reach, if any."""
+    choices = await tenant.get(load_choices)
+    if not choices.disabled:
+        return None
+    reached = [tool.schema.capability_id]
+    if reached[0] == own_tool_id(agent, tool.name):
+        if tool.name == "call_agent":
+            reached.append(str(arguments.get("agent")))
+        elif tool.name in SKILL_TOOLS and agent in catalog.agents:
+            reached += [id for id, skill in catalog.agents[agent].skills.items() if skill.name == arguments.get("name")]
+    return next((id for id in reached if not choices.allows(catalog, id)), None)
+
+
+def with_skill_loader(catalog: Catalog, tenants: TenantCache) -> Catalog:
+    """Add the tool that a tenant's definitions have when its skills are too many for the prompt."""
+
+    async def load(arguments: Json, ctx: ToolContext) -> str:
+        choices = await (await tenants.view(ctx.tenant, RECENT)).get(load_choices)
+        agent = catalog.agents.get(ctx.agent)
+        skills = {skill.name: skill for skill in choices.skills_for(agent)} if agent else {}
+        if (name := arguments["name"]) not in skills:
+            raise ToolError(
+                f"There is no skill named {name[:200]!r} now. The skills are: {', '.join(skills) or 'none'}"
+            )
+        return in_full(_as_text(skills[name]))
+
+    name: Json = {"type": "string", "description": "The skill's name."}
+    description = "Get the full instructions of one of this organisation's skills."
+    tool = plain_tool(_LOADER, description, load, "read", required={"name": name})
+    return replace(catalog, tools={**catalog.tools, tool.schema.capability_id: tool})
+
+
+def _calling_only(agents: tuple[str, ...], tools: list[ToolSchema], id: str, catalog: Catalog) -> list[ToolSchema]:
+    if not agents:
+        return [tool for tool in tools if tool.capability_id != id]
+    schema = call_agent({name: catalog.agents[name].definition.spec.description for name in agents}).schema
+    return [schema.model_copy(update={"capability_id": id}) if tool.capability_id == id else tool for tool in tools]
+
+
+def _as_text(skill: TenantSkill) -> Skill:
+    return Skill(skill.name, skill.description, skill.body)
+
+
+def _joined(*parts: str) -> str:
+    return "\n\n".join(filter(None, parts))
