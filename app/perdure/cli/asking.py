@@ -1,13 +1,10 @@
 """Asks the person at the terminal to decide an approval."""
 
-import contextlib
-import json
 import os
 import sys
-from typing import Any
 
 from perdure.capabilities import threads
-from perdure.cli import terminal, views
+from perdure.cli import inputs, terminal, views
 from perdure.db.database import Database
 from perdure.errors import Conflict, Forbidden, InvalidRequest
 from perdure.operations.deciding import decide
@@ -67,19 +64,8 @@ async def _edited(approval: Approval) -> Json:
     for name in dict.fromkeys([*arguments, *properties]):
         current = terminal.one_line(arguments[name], 60) if name in arguments else "not given"
         if typed := await _read(f"  {terminal.one_line(name)} [{current}]: "):
-            arguments[name] = typed_value(approval, name, typed)
+            arguments[name] = inputs.argument(approval, name, typed)
     return arguments
-
-
-def typed_value(approval: Approval, name: str, typed: str) -> Any:
-    """Text for an argument that is text, so that the order `007` or `42` stays a string. Otherwise JSON."""
-    schema = (approval.parameters or {}).get("properties", {}).get(name)
-    forms = [schema, *schema.get("anyOf", ())] if isinstance(schema, dict) else []
-    is_text = any(isinstance(form, dict) and form.get("type") == "string" for form in forms)
-    if not (is_text or isinstance(approval.arguments.get(name), str)):
-        with contextlib.suppress(ValueError, RecursionError):
-            return json.loads(typed)
-    return typed
 
 
 async def _read(prompt: str) -> str:

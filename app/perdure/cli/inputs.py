@@ -1,5 +1,6 @@
-"""What a person hands to a command: text on standard input, JSON, and files to attach."""
+"""What a person hands to a command: text on standard input, JSON, a tool's arguments, and files to attach."""
 
+import contextlib
 import json
 import sys
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any
 
 from perdure.errors import InvalidRequest, TooLarge
 from perdure.files.paths import MAX_FILE_BYTES, mebibytes
+from perdure.records import Approval
 
 STDIN = "-"
 
@@ -32,6 +34,17 @@ def json_of(value: str, option: str, limit: int) -> Any:
         raise InvalidRequest(f"{option}: this is not JSON: {error}") from None
     except RecursionError:
         raise InvalidRequest(f"{option}: this is nested too deeply") from None
+
+
+def argument(approval: Approval, name: str, typed: str) -> Any:
+    """Text for an argument that is text, so that the order `007` or `42` stays a string. Otherwise JSON."""
+    schema = (approval.parameters or {}).get("properties", {}).get(name)
+    forms = [schema, *schema.get("anyOf", ())] if isinstance(schema, dict) else []
+    is_text = any(isinstance(form, dict) and form.get("type") == "string" for form in forms)
+    if not (is_text or isinstance(approval.arguments.get(name), str)):
+        with contextlib.suppress(ValueError, RecursionError):
+            return json.loads(typed)
+    return typed
 
 
 def attachment(path: Path) -> bytes:

@@ -34,7 +34,7 @@ async def resume(
     no_input: NoInput = False,
     as_json: AsJson = False,
 ) -> int:
-    """Continue a parked, stopped, failed or cancelled run in this process.
+    """Continue a parked, stopped or failed run here.
 
     A pending approval that is left out is rejected, except one about a call whose outcome is unknown.
     On a terminal, with neither --approve nor --reject, it asks instead. It exits as `perdure run` does.

@@ -47,6 +47,7 @@ async def run(
     from perdure.cli import acting, inputs
     from perdure.cli.attending import Attendance, Manner
     from perdure.cli.provider_keys import models_of, require_keys
+    from perdure.db.scope import Scope
     from perdure.files.content import attachment_part, check_modalities
     from perdure.ids import new_id
     from perdure.requests import MAX_INPUT_CHARS, RunRequest, checked
@@ -78,8 +79,6 @@ async def run(
         manner.prepare()
         await database.transact(ensure_tenant, who.tenant)
         if files:
-            from perdure.db.scope import Scope
-
             parts = await database.transact(_upload, Scope(who.tenant, who.user_id or user), files)
             request = request.model_copy(update={"input": [{"type": "text", "text": request.input}, *parts]})
         return await Attendance(runtime, who, run_id, manner).drive(lambda: runtime.submit(who, request, run_id=run_id))

@@ -1,0 +1,174 @@
+"""`perdure approvals`. These need the database and no config: they record a decision, and a worker acts on it."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from perdure.cli import terminal
+from perdure.cli.app import group
+from perdure.cli.command import command
+from perdure.cli.options import DEFAULT_LIMIT, AsJson, Cursor, Key, Limit, OwningTenant, Tenant
+from perdure.errors import InvalidRequest
+from perdure.text import Json
+
+if TYPE_CHECKING:
+    from perdure.records import Approval
+
+Status = Literal["pending", "approved", "rejected", "expired", "cancelled", "all"]
+ApprovalId = Annotated[str, typer.Argument(metavar="ID", help="The approval's id.")]
+Remark = Annotated[str | None, typer.Option("--message", "-m", metavar="TEXT", help="Kept with your vote.")]
+
+
+def register(app: typer.Typer) -> None:
+    approvals = group("See and decide what runs are waiting for.")
+    approvals.command("list")(list_approvals)
+    for each in (show, approve, reject, edit, respond):
+        approvals.command()(each)
+    app.add_typer(approvals, name="approvals")
+
+
+@command
+async def list_approvals(
+    status: Annotated[Status, typer.Option(case_sensitive=False, help="Only those in this state.")] = "pending",
+    run: Annotated[str | None, typer.Option(metavar="ID", help="Only this run's, with its sub-agents'.")] = None,
+    limit: Limit = DEFAULT_LIMIT,
+    cursor: Cursor = None,
+    tenant: Tenant = None,
+    key: Key = None,
+    as_json: AsJson = False,
+) -> None:
+    """List approvals, newest first."""
+    from perdure.cli import acting, views
+    from perdure.operations import reading
+
+    async with acting.connected(tenant, key, ("run", run) if run else None) as (database, who):
+        page = await reading.list_approvals(database, who, None if status == "all" else status, run, limit, cursor)
+        if as_json:
+            terminal.show_json(page)
+        elif page.data:
+            terminal.show_table(
+                ("id", "status", "kind", "asked", "tool", "call"),
+                (
+                    (a.id, a.status, a.kind, a.created_at, a.tool, terminal.one_line(a.summary or a.arguments, 60))
+                    for a in page.data
+                ),
+            )
+            views.note_next_page(page)
+        else:
+            what = "approvals" if status == "all" else f"{status} approvals"
+            await views.note_none(database, what, who.tenant, chosen=bool(tenant or key or run))
+
+
+@command
+async def show(approval_id: ApprovalId, tenant: OwningTenant = None, key: Key = None, as_json: AsJson = False) -> None:
+    """Show an approval, with its arguments whole."""
+    from perdure.cli import acting, views
+    from perdure.operations.reading import get_approval
+
+    async with acting.connected(tenant, key, ("approval", approval_id)) as (database, who):
+        approval = await get_approval(database, who, approval_id)
+    if as_json:
+        terminal.show_json(approval)
+    else:
+        views.show_approval(approval)
+
+
+@command
+async def approve(
+    approval_id: ApprovalId,
+    message: Remark = None,
+    tenant: OwningTenant = None,
+    key: Key = None,
+    as_json: AsJson = False,
+) -> None:
+    """Let the call run."""
+    await _vote(approval_id, tenant, key, as_json, lambda _: {"decision": "approve", "message": message})
+
+
+@command
+async def reject(
+    approval_id: ApprovalId,
+    message: Annotated[str | None, typer.Option("--message", "-m", metavar="TEXT", help="The model is told.")] = None,
+    tenant: OwningTenant = None,
+    key: Key = None,
+    as_json: AsJson = False,
+) -> None:
+    """Refuse the call. The run goes on without it."""
+    await _vote(approval_id, tenant, key, as_json, lambda _: {"decision": "reject", "message": message})
+
+
+@command
+async def edit(
+    approval_id: ApprovalId,
+    changes: Annotated[
+        list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Change one argument. Repeatable.")
+    ] = None,
+    arguments: Annotated[
+        str | None, typer.Option(metavar="JSON", help="All the arguments, as an object; - reads standard input.")
+    ] = None,
+    message: Remark = None,
+    tenant: OwningTenant = None,
+    key: Key = None,
+    as_json: AsJson = False,
+) -> None:
+    """Let the call run, with other arguments."""
+    from perdure.cli import inputs
+    from perdure.requests import MAX_MESSAGE_CHARS
+
+    if (arguments is None) == (not changes):
+        raise InvalidRequest("Give either --set NAME=VALUE or --arguments JSON")
+    if malformed := [change for change in changes or () if "=" not in change]:
+        raise InvalidRequest(f"--set: '{terminal.one_line(malformed[0], 60)}' is not NAME=VALUE")
+    pairs = [change.split("=", 1) for change in changes or ()]
+    whole = None if arguments is None else inputs.json_of(arguments, "--arguments", MAX_MESSAGE_CHARS)
+
+    def edited(approval: "Approval") -> Json:
+        changed = {name: inputs.argument(approval, name, typed) for name, typed in pairs}
+        return {"decision": "edit", "arguments": approval.arguments | changed if changed else whole, "message": message}
+
+    await _vote(approval_id, tenant, key, as_json, edited)
+
+
+@command
+async def respond(
+    approval_id: ApprovalId,
+    message: Annotated[
+        str | None, typer.Option("--message", "-m", metavar="TEXT", help="The result; - reads standard input.")
+    ] = None,
+    value: Annotated[str | None, typer.Option(metavar="JSON", help="The result, if it is not text.")] = None,
+    tenant: OwningTenant = None,
+    key: Key = None,
+    as_json: AsJson = False,
+) -> None:
+    """Give the call's result yourself. Nothing runs."""
+    from perdure.cli import inputs
+    from perdure.requests import MAX_MESSAGE_CHARS
+
+    if message is not None and value is None:
+        result = inputs.text_of(message, "--message", MAX_MESSAGE_CHARS)
+    elif value is not None and message is None:
+        result = inputs.json_of(value, "--value", MAX_MESSAGE_CHARS)
+    else:
+        raise InvalidRequest("Give either --message TEXT or --value JSON")
+    await _vote(approval_id, tenant, key, as_json, lambda _: {"decision": "respond", "message": result})
+
+
+async def _vote(
+    approval_id: str, tenant: str | None, key: str | None, as_json: bool, fields: Callable[["Approval"], Json]
+) -> None:
+    from perdure.cli import acting
+    from perdure.operations.deciding import decide
+    from perdure.operations.reading import get_approval
+    from perdure.requests import Decision, checked
+
+    async with acting.connected(tenant, key, ("approval", approval_id)) as (database, who):
+        decision = checked(Decision, **fields(await get_approval(database, who, approval_id)))
+        approval = await database.transact(decide, who, approval_id, decision)
+    if as_json:
+        terminal.show_json(approval)
+    elif approval.status == "pending":
+        terminal.say(f"Your vote is recorded. Approval {approval.id} needs more votes.")
+    else:
+        terminal.say(f"Approval {approval.id} is {'answered' if approval.decision == 'respond' else approval.status}.")
+        terminal.say(f"A worker will go on with the run. With none: perdure resume {approval.root_id} --keep-pending")
