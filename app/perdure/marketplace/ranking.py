@@ -6,7 +6,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 
-import snowballstemmer
+import snowballstemmer  # type: ignore[import-untyped]
 
 from perdure.marketplace.records import CatalogueCapability, CataloguePlugin, Match
 

@@ -15,7 +15,7 @@ from perdure.errors import Conflict, InvalidRequest, NotFound, TooLarge
 from perdure.ids import Label
 from perdure.marketplace.choices import as_skill, begin_change, skill_id
 from perdure.marketplace.records import TenantSkill
-from perdure.requests import Request
+from perdure.requests import Request, checked
 from perdure.spec.base import listed
 from perdure.tenants.principal import Principal
 from perdure.text import printable, well_formed
@@ -28,8 +28,8 @@ _NAME = re.compile(r"[^\W_][\w-]{0,63}")
 
 
 def canonical_name(name: str) -> str:
-    """`Brand Voice` and `brand-voice` are one skill."""
-    return "-".join(name.lower().split())
+    """`Brand Voice`, `brand-voice` and its id are one skill."""
+    return "-".join(name.lower().split()).removeprefix(skill_id(""))
 
 
 def _name(name: str) -> str:
@@ -80,6 +80,11 @@ class SkillRequest(Request):
         except (Unreadable, ValueError) as error:
             raise ValueError(f"skill_md: {error}") from None
         return fields | {key: value for key, value in data.items() if value is not None and key != "skill_md"}
+
+    def named(self, name: str) -> "SkillRequest":
+        if self.name not in (None, canonical_name(name)):
+            raise InvalidRequest(f"name: the skill is named '{self.name}', and the path says '{printable(name[:80])}'")
+        return checked(SkillRequest, **self.model_dump() | {"name": name})
 
 
 def no_such_skill(name: str) -> NotFound:

@@ -9,6 +9,7 @@ from pathlib import Path
 from perdure.capabilities.skills.front_matter import Unreadable, field_name, split
 from perdure.capabilities.skills.script import SCRIPT_KEYS, read_script
 from perdure.capabilities.skills.skill import Script, Skill
+from perdure.errors import InvalidRequest
 from perdure.files.folders import files_in
 from perdure.spec.manifest import MANIFEST_NAMES
 from perdure.spec.problems import Problem
@@ -48,6 +49,16 @@ def load_skills(path: Path | str) -> tuple[list[Skill], list[Problem]]:
             remarks = [f"it was skipped, since the one in {first.folder} is named {skill.name!r} too"]
         problems += [_warning(file.parent, remark, joint=":") for remark in remarks]
     return list(skills.values()), problems
+
+
+def load_one_skill(path: Path) -> Skill:
+    """Raises `InvalidRequest`, saying why, unless the path is exactly one skill."""
+    skills, problems = load_skills(path)
+    if len(skills) > 1:
+        raise InvalidRequest(f"{path} holds {len(skills)} skills; name one's folder, such as {skills[0].folder}")
+    if not skills:
+        raise InvalidRequest("; ".join(problem.message for problem in problems[:5]))
+    return skills[0]
 
 
 def _warning(folder: Path, words: str, joint: str = "") -> Problem:
