@@ -10,6 +10,7 @@ from starlette.types import Scope
 
 from perdure.api.entrance import Entrance
 from perdure.api.errors import HANDLERS
+from perdure.api.examples import EXAMPLES
 from perdure.api.followers import Followers
 from perdure.api.routes import routers
 from perdure.errors import ConfigError
@@ -37,6 +38,12 @@ class Api(FastAPI):
         self.add_middleware(Entrance, runtime=runtime, root_path=root_path)
         for router in routers():
             self.include_router(router)
+
+    def openapi(self) -> dict[str, Any]:
+        document = super().openapi()
+        for name, example in EXAMPLES.items():
+            document["components"]["schemas"][name]["examples"] = [example]
+        return document
 
     def methods_of(self, scope: Scope) -> list[str]:
         """Those that the request's path takes. Starlette knows only the first route's."""

@@ -9,6 +9,8 @@ from starlette.datastructures import MutableHeaders
 
 from perdure.api.body import parse_json
 from perdure.api.errors import documented
+from perdure.errors import InvalidRequest
+from perdure.text import printable
 
 
 def api_router(tag: str) -> APIRouter:
@@ -26,8 +28,14 @@ class _ParsedRequest(Request):
 class _Route(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
-        if self.body_field is None or isinstance(self.body_field.field_info, params.Form):
-            return handle
+        parameters = [parameter.alias for parameter in self.dependant.query_params]
+
+        async def handle_list(request: Request) -> Response:
+            # A filter that was passed over in silence would show one user's items as another's.
+            for name in request.query_params.keys() - parameters:
+                known = ", ".join(parameters)
+                raise InvalidRequest(f"query.{printable(name[:80])}: this list takes only {known}")
+            return await handle(request)
 
         async def handle_json(original: Request) -> Response:
             # `curl -d` calls JSON a form. Believing the body is safe here, since no cookie ever stands for a key.
@@ -37,4 +45,6 @@ class _Route(APIRoute):
                 request.parsed = parse_json(raw)
             return await handle(request)
 
-        return handle_json
+        if self.body_field and not isinstance(self.body_field.field_info, params.Form):
+            return handle_json
+        return handle_list if "cursor" in parameters else handle

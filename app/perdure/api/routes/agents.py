@@ -1,0 +1,59 @@
+"""The agents that callers may start. Their prompts and model parameters are the operator's, and are not shown."""
+
+from perdure.api.dependencies import Caller, Cursor, Limit, Running
+from perdure.api.paging import page_by_name
+from perdure.api.routing import api_router
+from perdure.db.paging import MAX_LIMIT
+from perdure.records import Page, Record
+from perdure.spec.agent import Modality
+from perdure.spec.definition import Definition, Effect
+from perdure.spec.gate import Gate
+from perdure.text import Json
+
+router = api_router("agents")
+
+
+class AgentTool(Record):
+    name: str
+    description: str
+    parameters: Json
+    """A JSON Schema."""
+    effect: Effect
+
+
+class Agent(Record):
+    name: str
+    description: str
+    model: str | None
+    version: str
+    """What a run started now is pinned to."""
+    tools: list[AgentTool]
+    approvals: dict[str, Gate]
+    """Its gates, by tool. They hold for its sub-agents too."""
+    agents: list[str]
+    """Its sub-agents."""
+    accepted_inputs: list[Modality]
+    output_format: Modality
+
+
+@router.get("/agents")
+async def list_agents(who: Caller, runtime: Running, limit: Limit = MAX_LIMIT, cursor: Cursor = None) -> Page[Agent]:
+    """The agents that a run can name, by name."""
+    who.require("read")
+    public = {name: _shown(agent.definition) for name, agent in runtime.catalog.agents.items() if agent.public}
+    return page_by_name(public, limit, cursor)
+
+
+def _shown(definition: Definition) -> Agent:
+    spec = definition.spec
+    return Agent(
+        name=definition.name,
+        description=spec.description,
+        model=spec.model,
+        version=definition.version,
+        tools=[AgentTool.model_validate(tool, from_attributes=True) for tool in definition.tools],
+        approvals=spec.approvals,
+        agents=list(spec.agents),
+        accepted_inputs=list(spec.accepted_inputs),
+        output_format=spec.output_format,
+    )
