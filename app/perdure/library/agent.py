@@ -189,7 +189,10 @@ class Agent:
         """Decide a parked run's approvals, rejecting those left out, or continue a failed or cancelled run."""
         refuse_unknown(options, OnRun.__annotations__)
         _check_timeout(timeout)
-        who, request = self._place.acting(options), checked(ResumeRequest, decisions=decisions or {})
+        who, request = (
+            self._place.acting(options),
+            checked(ResumeRequest, decisions={} if decisions is None else decisions),
+        )
         engine = await self._hosts.get()
         run = await engine.find(run_id, options)
         await engine.runtime.require_servable(engine.reader, run.id)

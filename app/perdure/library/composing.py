@@ -61,6 +61,7 @@ class _Composer:
         ]
         skills = self._keep_skills(agent, on_disk)
         own = [PluginDescriptor.of_tools(self._own_id(agent, "tools"), agent.own_tools)] if agent.own_tools else []
+        own += described(agent.granted, self._described)
         model = spec.model or parents_model
         if model and model.startswith(_PYTHON) and model not in self.functions:
             self.functions[model] = sources.find(model.removeprefix(_PYTHON))

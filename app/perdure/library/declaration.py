@@ -33,6 +33,9 @@ class Declaration:
         self.shared = {key: keys.pop(key) for key in _SHARED if key in keys}
         """Keys of the whole config, such as `providers`."""
         self.plugins: list[object] = []
+        """Offered: the agent has all that is in them, unless its `tools` pick some by name."""
+        self.granted: list[object] = []
+        """Plugins that were given as tools, skills or sub-agents, and so are had in any case."""
         self.sources: dict[str, list[object]] = {key: [] for key in _SOURCES}
         """Entries of a config's top-level lists, which are read when the agent opens."""
         self.children: list[Declaration] = []
@@ -58,10 +61,10 @@ class Declaration:
         if key == "mcps" or not _is_plugin_object(item):
             self.sources[key].append(item)
         else:
-            self.plugins.append(item)
+            (self.plugins if key == "plugins" else self.granted).append(item)
 
     def _tools(self, given: list[Any], executor: Any) -> list[object]:
-        self.plugins += [item for item in given if _is_plugin_object(item)]
+        self.granted += [item for item in given if _is_plugin_object(item)]
         return [
             schema_tool(item, executor) if isinstance(item, Mapping) else item
             for item in given
@@ -79,7 +82,7 @@ class Declaration:
                 case _ if isinstance(child := getattr(item, "_definition", None), Declaration):
                     self.children.append(child)
                 case _ if is_agent(item):
-                    self.plugins.append(item)
+                    self.granted.append(item)
                 case _:
                     raise ConfigError(
                         f"agents.{self.name}.agents: give Agent(name=...) objects, @agent_subagent classes, "
