@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from perdure.capabilities.base import DidNotHappen, Happened, OutcomeUnknown, Retry, ToolContext, ToolError
     from perdure.capabilities.decorators import agent_skill, agent_subagent, agent_tool, plugin
+    from perdure.capabilities.listing import MarketplaceStore, PluginListing
     from perdure.capabilities.plugin import PluginDescriptor
     from perdure.capabilities.tool import tool
     from perdure.errors import (
@@ -45,11 +46,13 @@ __all__ = [
     "Forbidden",
     "Happened",
     "InvalidRequest",
+    "MarketplaceStore",
     "ModelError",
     "NotFound",
     "OutcomeUnknown",
     "PerdureError",
     "PluginDescriptor",
+    "PluginListing",
     "Retry",
     "Run",
     "RunStream",
@@ -69,6 +72,7 @@ __all__ = [
 _MODULES = {
     "capabilities.base": "DidNotHappen Happened OutcomeUnknown Retry ToolContext ToolError",
     "capabilities.decorators": "agent_skill agent_subagent agent_tool plugin",
+    "capabilities.listing": "MarketplaceStore PluginListing",
     "capabilities.plugin": "PluginDescriptor",
     "capabilities.tool": "tool",
     "errors": "ConfigError Conflict Forbidden InvalidRequest NotFound PerdureError TooLarge Unavailable",

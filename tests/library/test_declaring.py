@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+import perdure
 from perdure import Agent, ConfigError, Vendor, agent_subagent, agent_tool, plugin
 from tests.library.support import REFUND, on_sqlite
 from tests.support import scripts
@@ -135,6 +136,26 @@ async def test_the_builder_and_the_keywords_make_one_definition(sqlite_url, refu
         assert (await one.run("hi")).version == (await other.run("hi")).version
 
 
+async def test_plugins_are_installed_in_the_given_marketplace(sqlite_url):
+    class Store(list):
+        async def install(self, plugin):
+            self.append(plugin)
+
+        async def current(self):
+            return self
+
+        async def versions(self, plugin_id):
+            return [plugin for plugin in self if plugin.id == plugin_id]
+
+    builder = Agent.builder().with_model(scripts.model).with_database(sqlite_url).with_plugin(Travel)
+    async with builder.with_marketplace(store := Store()).build():
+        assert [plugin.id for plugin in store] == ["travel"]
+
+
+def test_every_public_name_can_be_imported():
+    assert [getattr(perdure, name).__name__ for name in perdure.__all__] == perdure.__all__
+
+
 def test_a_vendor_and_its_key_become_a_provider():
     declared = Agent.builder().with_model(Vendor.OLLAMA, "qwen3:4b", api_key="k").build()._definition
     assert (declared.spec.model, declared.shared) == ("ollama/qwen3:4b", {"providers": {"ollama": {"api_key": "k"}}})
@@ -154,6 +175,7 @@ def test_a_vendor_and_its_key_become_a_provider():
         ({"concurrency": 0}, "concurrency"),
         ({"plugins": ["absent.py"]}, "absent.py"),
         ({"agents": [Agent(scripts.model)]}, "a name= of its own"),
+        ({"marketplace": "db"}, "marketplace"),
         ({"listeners": ["print"]}, "listeners"),
     ],
 )

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack, cast
 
@@ -93,7 +94,9 @@ class Agent:
     async def _open(self) -> AsyncIterator[Engine]:
         definition, place = self._definition, self._place
         config, objects = compose(definition) if isinstance(definition, Declaration) else (definition, Objects())
-        opening = Runtime.open(config, place.settings, objects, queue=place.queue)
+        opening = Runtime.open(
+            config, place.settings, replace(objects, marketplace=place.marketplace), queue=place.queue
+        )
         async with Engine.open(opening, self.tenant, place.concurrency, self._audience) as engine:
             with background.closing_at_exit(self.close):
                 yield engine

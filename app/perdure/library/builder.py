@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self, Unpack
 
+from perdure.capabilities.listing import MarketplaceStore
 from perdure.capabilities.plugin import PluginDescriptor
 from perdure.errors import ConfigError
 from perdure.library.agent import Agent
@@ -37,6 +38,10 @@ class AgentBuilder:
 
     def with_database(self, database_url: str) -> Self:
         return self._set(database_url=database_url)
+
+    def with_marketplace(self, store: MarketplaceStore) -> Self:
+        """The agent installs its plugins' listings in this store when it opens."""
+        return self._set(marketplace=store)
 
     def with_tool(self, *tools: object) -> Self:
         return self._add("tools", tools)

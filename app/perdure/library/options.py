@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypedDict
 
+from perdure.capabilities.listing import MarketplaceStore
 from perdure.capabilities.schema_tool import ToolExecutor
 from perdure.errors import InvalidRequest
 from perdure.records import Approval, Event
@@ -25,6 +26,7 @@ class HostOptions(TypedDict, total=False):
     concurrency: int
     confirm_fn: ConfirmFn | None
     listeners: Iterable[Listener]
+    marketplace: MarketplaceStore | None
     by: str
     roles: Iterable[str]
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
+from perdure.capabilities.listing import MarketplaceStore
 from perdure.errors import ConfigError, InvalidRequest
 from perdure.ids import checked_slug, is_label
 from perdure.library.declaration import items
@@ -21,6 +22,7 @@ class Placement:
     concurrency: int
     confirm_fn: ConfirmFn | None
     who: Principal
+    marketplace: MarketplaceStore | None
 
     @classmethod
     def of(cls, name: str, options: HostOptions) -> Self:
@@ -38,7 +40,10 @@ class Placement:
             who = _acting(Principal(checked_slug(tenant, "The tenant"), "library", frozenset({"admin"})), options)
         except InvalidRequest as error:
             raise ConfigError(error.message) from None
-        return cls(name, load_settings(database_url=options.get("database_url")), concurrency, confirm_fn, who)
+        if not isinstance(database_url := options.get("database_url"), str | None):
+            raise ConfigError("database_url: must be text, as in sqlite:///app.db")
+        settings = load_settings(database_url=database_url)
+        return cls(name, settings, concurrency, confirm_fn, who, options.get("marketplace"))
 
     @property
     def queue(self) -> str:
