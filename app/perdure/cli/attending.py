@@ -52,7 +52,7 @@ class Attendance:
         self._runtime, self._database, self._who, self._run_id = runtime, runtime.database, who, run_id
         self._manner, self._last_event = manner, after_event
         self._progress = Progress()
-        self._answered: set[str] = set()
+        self._asked: set[str] = set()
         self._waiting_for: list[str] = []
         self._signal: int | None = None
         self._following: asyncio.Task[None] | None = None
@@ -76,10 +76,12 @@ class Attendance:
 
     def _stop(self, number: int) -> None:
         self._signal = number
-        terminal.note("\nStopping once the step in flight has finished. Press Ctrl-C again to quit now.", "yellow")
         if self._following:
-            terminal.note(f"Either way, go on with: {self._resume_command('--keep-pending')}")
             self._following.cancel()
+        if not self._waiting_for:
+            terminal.note("\nStopping once any step in flight has finished. Press Ctrl-C again to quit now.", "yellow")
+        if self._following and not self._waiting_for:
+            terminal.note(f"Either way, go on with: {self._resume_command('--keep-pending')}")
 
     async def _follow(self) -> None:
         is_down = False
@@ -103,9 +105,10 @@ class Attendance:
             raise ConfigError(f"Run {row.id} needs {lacking}, which is not here", code="incompatible_deploy")
         if self._waiting_for and self._manner.asks and self._who.may("decide"):
             run = await get_run(self._database, self._who, self._run_id)
-            if approval := next((each for each in run.approvals if each.id not in self._answered), None):
-                if await ask(self._database, self._who, approval):
-                    self._answered.add(approval.id)
+            if approval := next((each for each in run.approvals if each.id not in self._asked), None):
+                self._asked.add(approval.id)
+                if not await ask(self._database, self._who, approval):
+                    self._asked.remove(approval.id)
                 return False
         return row.ended or bool(self._waiting_for)
 
@@ -145,7 +148,7 @@ class Attendance:
 
     def _show_how_to_go_on(self, run: Run) -> None:
         for approval in run.approvals:
-            if not self._manner.as_json and approval.id not in self._answered:
+            if not self._manner.as_json and approval.id not in self._asked:
                 terminal.say()
                 views.show_approval(approval)
         state = f"waits for {' and '.join(self._waiting_for)}" if self._waiting_for else "is not finished"

@@ -1,5 +1,6 @@
 """What every command has in common: an event loop, logging, and how a mistake is reported."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Coroutine
 from typing import Any, ParamSpec
@@ -30,9 +31,10 @@ def command(function: Callable[P, Coroutine[Any, Any, int | None]]) -> Callable[
                 with logs.to_stderr(), asyncio.Runner(loop_factory=_loop_factory()) as runner:
                     status = runner.run(function(*args, **kwargs))
             except PerdureError as error:
-                terminal.note(f"Error: {error.message}", "red")
-                if as_json:
-                    terminal.show_json({"error": {"code": error.code, "message": error.message}})
+                with contextlib.suppress(PerdureError):  # the output itself may be what is wrong
+                    terminal.note(f"Error: {error.message}", "red")
+                    if as_json:
+                        terminal.show_json({"error": {"code": error.code, "message": error.message}})
                 status = MISTAKE
         raise typer.Exit(status or 0)
 

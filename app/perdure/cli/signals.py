@@ -6,9 +6,13 @@ These are the interpreter's handlers and not the event loop's, so that they work
 import contextlib
 import os
 import signal
+import time
 from collections.abc import Callable, Iterator
+from functools import partial
 
 _STOPS = (signal.SIGINT, signal.SIGTERM)
+_SAME_KEYPRESS_SECONDS = 0.25
+"""A wrapper such as `uv run` passes on a Ctrl-C that the terminal has already sent."""
 
 
 def exit_at_once(*, cleanly: bool) -> None:
@@ -28,7 +32,7 @@ def stopping_with(stop: Callable[[int], object]) -> Iterator[None]:
 
     def on_first(number: int, _frame: object) -> None:
         for each in _STOPS:
-            signal.signal(each, lambda second, _: os._exit(status_after(second)))
+            signal.signal(each, partial(_on_second, time.monotonic()))
         stop(number)
 
     earlier = {number: signal.signal(number, on_first) for number in _STOPS}
@@ -37,3 +41,8 @@ def stopping_with(stop: Callable[[int], object]) -> Iterator[None]:
     finally:
         for number, handler in earlier.items():
             signal.signal(number, handler)
+
+
+def _on_second(first_at: float, number: int, _frame: object) -> None:
+    if number != signal.SIGINT or time.monotonic() - first_at > _SAME_KEYPRESS_SECONDS:
+        os._exit(status_after(number))

@@ -82,10 +82,10 @@ def opened(*, as_json: bool) -> Iterator[None]:
 
 def _take_stdout() -> TextIO:
     """For good and by descriptor, since a plugin may print from a subprocess, a thread or an exit handler."""
-    if sys.stdout is not sys.__stdout__ or None in (sys.stdout, sys.stderr):
+    if sys.__stdout__ is None or sys.__stderr__ is None or sys.stdout is not sys.__stdout__:
         return sys.stdout
-    taken = os.fdopen(os.dup(sys.stdout.fileno()), "w", encoding="ascii")
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    taken = os.fdopen(os.dup(sys.__stdout__.fileno()), "w")
+    os.dup2(sys.__stderr__.fileno(), sys.__stdout__.fileno())
     return taken
 
 

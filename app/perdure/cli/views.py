@@ -1,5 +1,6 @@
 """Runs and approvals, laid out for a person."""
 
+import json
 from typing import Any
 
 from perdure.cli import acting, terminal
@@ -8,6 +9,7 @@ from perdure.db.database import Database
 from perdure.records import Approval, Page, Run, Step, Usage
 from perdure.spec.gate import Gate
 from perdure.tenants.store import DEFAULT_TENANT
+from perdure.text import Json
 
 _QUESTIONS = {
     "tool_call": "May this call run?",
@@ -33,13 +35,22 @@ def show_approval(approval: Approval) -> None:
             "Tool": approval.tool,
             "Summary": approval.summary,
             "Reason": approval.reason,
-            "Arguments": approval.arguments,
+            "Arguments": _visible(approval.arguments),
             "Edited from": approval.proposed_arguments,
             "Needs": "\n".join(filter(None, map(_demands, approval.gates))),
             "Votes": "\n".join(votes),
             "Message": approval.message,
             "Expires": approval.expires_at,
         }
+    )
+
+
+def _visible(arguments: Json) -> str:
+    """With characters that a terminal would not show, such as zero-width ones, as their JSON escapes."""
+    lines = terminal.as_text(arguments, indent=2).split("\n")
+    return "\n".join(
+        line if line.isprintable() else "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in line)
+        for line in lines
     )
 
 
