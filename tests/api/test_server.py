@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import http.client
+import json
 import re
 import signal
 import socket
@@ -11,10 +12,11 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
+from perdure.api.limits import MAX_HEADER_BYTES
 from perdure.api.server import serve
+from perdure.db.schema import migrate
 from perdure.errors import ConfigError
 from perdure.models.registry import Models
-from perdure.runtime import migrate
 from perdure.settings import load_settings
 from perdure.spec.config import Config
 from tests.api.support import Api, error_of, on_sqlite
@@ -35,12 +37,10 @@ def first_key(server):
 def test_a_stopping_server_finishes_its_step_and_its_clients_miss_nothing(deployment):
     old = deployment.serve()
     client = deployment.client(old, first_key(old))
-    new = deployment.serve()
     deployment.ledger.hold("refund")
-    new.freeze()
     run = client.start(script(call("refund", order="A-1", amount=5), say("Refunded.")))
     deployment.ledger.wait_for("refund")
-    new.thaw()
+    new = deployment.serve()
     stream = client.events(run)
     events = [next(stream)]
     with ThreadPoolExecutor() as pool:
@@ -61,7 +61,7 @@ def test_a_stopping_server_finishes_its_step_and_its_clients_miss_nothing(deploy
 
 
 @on_sqlite
-def test_a_huge_body_gets_its_answer_and_ctrl_c_is_a_clean_exit(deployment):
+def test_oversized_requests_get_their_answers_and_ctrl_c_is_a_clean_exit(deployment):
     server = deployment.serve("--root-path", "/team", worker=False)
     client, huge = deployment.client(server, first_key(server)), bytes(64 * 1024**2)
     error_of(client.post("/v1/runs", content=huge), 413)
@@ -71,6 +71,12 @@ def test_a_huge_body_gets_its_answer_and_ctrl_c_is_a_clean_exit(deployment):
     plain.request("POST", "/team/v1/runs", huge, {**client.headers, "connection": "close"})
     assert plain.getresponse().status == 413
     plain.close()
+    for sent, status in [(b"GET / HTTP/1.1\r\nX: ".ljust(MAX_HEADER_BYTES + 1, b"a"), 431), (b"\0\r\n\r\n", 400)]:
+        with socket.create_connection(("127.0.0.1", server.port), timeout=20) as connection:
+            connection.sendall(sent)
+            with http.client.HTTPResponse(connection) as response:
+                response.begin()
+                assert (response.status, list(json.load(response))) == (status, ["error"])
     server.send(signal.SIGINT)
     assert server.wait() == 0 and "Traceback" not in server.log
     assert first_key(server)
@@ -117,9 +123,9 @@ async def test_the_api_is_up_before_its_worker_and_stops_if_that_fails(sqlite_ur
         await serving
 
 
-async def test_a_database_outage_is_a_503_that_passes(cluster):
+async def test_a_database_outage_is_a_503_that_passes(cluster, caplog):
     url = cluster.create_database()
-    await migrate(load_settings(database_url=url))
+    await migrate(url)
     async with contextlib.aclosing(Engines(url)) as engines:
         api = Api(await engines.start(work=0))
         client = await api.client()
@@ -130,6 +136,7 @@ async def test_a_database_outage_is_a_503_that_passes(cluster):
             for response in (await client.get("/readyz"), await client.get(path), await client.post(f"{path}/cancel")):
                 assert (error_of(response, 503)["code"], response.headers["retry-after"]) == ("unavailable", "1")
                 assert str(cluster.port) not in response.text
+            assert str(cluster.port) in caplog.text
             assert (await client.get("/healthz")).is_success
             await asyncio.to_thread(cluster.start)
             assert (await client.get("/readyz")).is_success

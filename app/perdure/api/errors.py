@@ -1,6 +1,9 @@
 """Every failure as `{"error": {"code", "message"}}`."""
 
+import functools
+import logging
 import math
+import time
 from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any
@@ -15,6 +18,10 @@ from perdure.records import Record
 from perdure.requests import describe
 from perdure.text import dumps, printable, shortened
 
+log = logging.getLogger(__name__)
+
+_OUTAGE = "The database is unavailable just now. If this request changes something, it may or may not have been applied"
+_OUTAGE_LOG_SECONDS = 10
 _STATUSES: dict[type[errors.PerdureError], int] = {
     errors.Unauthenticated: 401,
     errors.Forbidden: 403,
@@ -77,7 +84,17 @@ def response_to(error: errors.PerdureError) -> Response:
         headers["WWW-Authenticate"] = "Bearer"
     if status in (429, 503):
         headers["Retry-After"] = str(math.ceil(retry_after or 1))
+    if error.code == errors.Unavailable.code:
+        # Its message names the database's address, and a caller with no valid key gets this answer too.
+        _log_outage(error.message, int(time.monotonic() // _OUTAGE_LOG_SECONDS))
+        return failure(status, error.code, _OUTAGE, headers)
     return failure(status, error.code, error.message, headers)
+
+
+@functools.lru_cache(maxsize=8)
+def _log_outage(cause: str, _period: int) -> None:
+    """Each cause once a period, however many requests meet it."""
+    log.warning("Requests are getting 503: %s", cause)
 
 
 def no_route(method: str, path: str, hint: str = "") -> Response:

@@ -1,5 +1,6 @@
 """What one request, and one server, will take. docs/http.md states each of these."""
 
+MAX_HEADER_BYTES = 64 * 1024
 MAX_BODY_BYTES = 20 * 1024**2
 MAX_JSON_VALUES = 500_000
 """Parsed, a small value takes some thirty times its bytes, so the body's size alone would not bound memory."""

@@ -10,6 +10,7 @@ import uvicorn
 
 from perdure.api.app import clean_root_path, create_app
 from perdure.api.listening import allow_many_connections, listen, url_of
+from perdure.api.protocol import BoundedHeaders
 from perdure.api.stopping import on_stop_signal
 from perdure.runtime import DEFAULT_CONCURRENCY, Runtime
 from perdure.settings import Settings
@@ -56,6 +57,7 @@ class _HttpServer(uvicorn.Server):
 def _http_server(runtime: Runtime, root_path: str) -> _HttpServer:
     config = uvicorn.Config(
         create_app(runtime, root_path=root_path),
+        http=BoundedHeaders,
         lifespan="off",
         ws="none",
         log_config=None,

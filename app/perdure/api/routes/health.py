@@ -35,6 +35,6 @@ async def get_readiness(runtime: Running) -> Health:
     try:
         async with asyncio.timeout(_PING_SECONDS):
             await runtime.database.scalar(_PING)
-    except (Unavailable, TimeoutError):
-        raise Unavailable("The database does not answer") from None
+    except TimeoutError:
+        raise Unavailable(f"The database did not answer in {_PING_SECONDS} seconds") from None
     return Health()
