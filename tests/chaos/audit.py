@@ -1,0 +1,256 @@
+"""Holds the evidence against the promises. Each check yields one line for each violation that it finds."""
+
+from collections import Counter, defaultdict
+from itertools import pairwise
+
+from tests.chaos.effects import CHARGE_SECONDS, MODEL, QUORUMS, WRITES
+from tests.chaos.evidence import run_of
+from tests.support.client import ENDED
+
+_CLOCK_SLACK = 0.25
+"""Perdure stamps rows by its estimate of the database's clock, which a busy machine makes a little off."""
+
+
+def grouped(items, key):
+    groups = defaultdict(list)
+    for item in items:
+        groups[item[key] if isinstance(key, str) else key(item)].append(item)
+    return groups
+
+
+class Audit:
+    def __init__(self, evidence):
+        self.evidence = evidence
+        self.runs = {run["id"]: run for run in evidence.runs}
+        self.labelled = {run["label"]: run for run in evidence.runs}
+        self.approvals = {approval["id"]: approval for approval in evidence.approvals}
+        self.journals = grouped((step for step in evidence.steps if step["status"] == "finished"), "run_id")
+        self.starts = [entry for entry in evidence.ledger if entry["phase"] == "start"]
+        self.calls = grouped((entry for entry in evidence.ledger if entry["tool"] != MODEL), "ref")
+        self.votes = grouped(evidence.votes, lambda vote: vote["arguments"]["ref"])
+
+    def violations(self):
+        return {title: list(check(self)) for title, check in CHECKS.items()}
+
+    def runs_lost(self):
+        for sent in self.evidence.submitted:
+            if sent["id"] not in self.runs:
+                yield f"{sent['label']} was acknowledged as {sent['id']}, which does not exist"
+            elif told := self.evidence.endings.get(sent["label"]):
+                run = self.runs[sent["id"]]
+                if (told["status"], told["output"]) != (run["status"], run["output"]):
+                    yield f"{run['label']} was {told['status']}: {told['output']}; now {run['status']}: {run['output']}"
+
+    def runs_duplicated(self):
+        for label, runs in grouped(self.evidence.runs, "label").items():
+            if len(runs) > 1:
+                yield f"{label} exists as {[run['id'] for run in runs]}"
+
+    def runs_stuck(self):
+        for run in self.evidence.runs:
+            if run["status"] not in ENDED:
+                yield f"{run['label']} ({run['id']}) is still {run['status']}"
+
+    def untrue_statuses(self):
+        for label, told in self.evidence.endings.items():
+            if told["status"] not in told["expected"]:
+                yield f"{label} ended {told['status']}: {self.labelled.get(label, {}).get('error')}"
+        for run in self.evidence.runs:
+            journal = self.journals[run["id"]]
+            if run["status"] == "completed" and not _is_whole(journal, run["output"]):
+                yield f"{run['label']} is completed, but its journal does not lead to its output"
+            for step in journal:
+                if step["kind"] == "tool" and not self._is_true(step):
+                    yield f"{run['label']} step {step['seq']}: nothing bears out the result {step['data']['result']!r}"
+
+    def decisions_lost(self):
+        for vote in self.evidence.votes:
+            if vote["acknowledged"] and not self._was_recorded(vote):
+                yield f"{vote['who']}'s {vote['decision']} of {vote['approval_id']} was acknowledged, and is not there"
+        for approval_id, votes in grouped(self.evidence.votes, "approval_id").items():
+            if len({vote["decision"] for vote in votes if vote["acknowledged"]}) > 1:
+                yield f"{approval_id} acknowledged decisions that contradict each other"
+
+    def steps_run_again(self):
+        """A call that started after its step had finished, unless it was caught in a freeze on its way out."""
+        for entry in self.starts:
+            step = self._step_of(entry)
+            if step and entry["at"] > step["finished_at"] + _CLOCK_SLACK and not self._was_frozen_on_its_way(entry):
+                late = entry["at"] - step["finished_at"]
+                yield f"{entry['label']} step {step['seq']}: pid {entry['pid']} ran it {late:.2f} s after it finished"
+
+    def steps_changed(self):
+        """Whatever the model was ever shown must still be the start of the journal."""
+        for entry in self.starts:
+            if entry["tool"] == MODEL:
+                journal = [_text(step) for step in self._journal(entry["label"])]
+                if journal[: len(entry["saw"])] != entry["saw"]:
+                    yield f"{entry['label']}: the model was shown {entry['saw']}, but the journal has {journal}"
+
+    def writes_repeated(self):
+        for ref, entries in self.calls.items():
+            starts = [entry for entry in entries if entry["phase"] == "start" and entry["tool"] in WRITES]
+            allowed = self.repeats_allowed(ref) if len(starts) > 1 else []
+            for repeats, entry in enumerate(starts):
+                if repeats > sum(at <= entry["at"] for at in allowed):
+                    yield f"{ref}: pid {entry['pid']} made execution {repeats + 1}, with {len(allowed)} repeats allowed"
+
+    def unapproved_executions(self):
+        for entry in self.starts:
+            if quorum := QUORUMS.get(entry["tool"]):
+                fitting = (
+                    vote
+                    for vote in self._votes_in_favour(entry["ref"])
+                    if vote["at"] <= entry["at"]
+                    and vote["arguments"] == entry["arguments"]
+                    and vote["release"] in (None, entry["release"])
+                )
+                voters = [{vote["who"] for vote in votes} for votes in grouped(fitting, "approval_id").values()]
+                if max(map(len, voters), default=0) < quorum:
+                    yield f"{entry['tool']} ran with {entry['arguments']} in release {entry['release']}"
+
+    def keys_changed(self):
+        starts = [entry for entry in self.starts if entry["tool"] != MODEL]
+        for ref, entries in grouped(starts, "ref").items():
+            if len({entry["key"] for entry in entries}) > 1:
+                yield f"{ref} was repeated with another key"
+        for key, entries in grouped(starts, "key").items():
+            if len({entry["ref"] for entry in entries}) > 1:
+                yield f"the key {key} was given to different calls"
+
+    def sessions_out_of_order(self):
+        starts = grouped(self.starts, "label")
+        for sent in grouped(self.evidence.submitted, "session").values():
+            labels = list(dict.fromkeys(each["label"] for each in sent))
+            for place, (before, label) in enumerate(pairwise(labels), 1):
+                free_at = self.labelled.get(before, {}).get("finished_at") or float("inf")
+                if any(entry["at"] < free_at - _CLOCK_SLACK for entry in starts[label]):
+                    yield f"{label} began before {before} had ended"
+                elif any(entry["history"] != labels[:place] for entry in starts[label] if entry["tool"] == MODEL):
+                    yield f"{label} was not shown its session's history, {labels[:place]}"
+
+    def event_gaps(self):
+        logs = grouped(self.evidence.events, "root_id")
+        for run in self.evidence.runs:
+            if [event["id"] for event in logs[run["id"]]] != list(range(1, run["last_event_id"] + 1)):
+                yield f"{run['label']}: its events are not numbered 1 to {run['last_event_id']}"
+        finishes = (event for event in self.evidence.events if event["type"] in ("model.finished", "tool.finished"))
+        announced = Counter((run_of(event), event["data"]["step"]) for event in finishes)
+        for run_id, journal in self.journals.items():
+            for step in journal:
+                if (count := announced[run_id, step["seq"]]) != 1:
+                    yield f"{run_id} step {step['seq']}: its end was announced {count} times"
+        for sent in self.evidence.submitted:
+            stored = [[event["id"], event["type"]] for event in logs[sent["id"]]]
+            if sent["follow"] and (seen := self.evidence.followed.get(sent["id"])) != stored:
+                yield f"{sent['label']}: of {len(stored)} events, its follower got {seen and [i for i, _ in seen]}"
+
+    def failed_drains(self):
+        for drain in self.evidence.drains:
+            if drain["status"] != 0:
+                yield f"{drain['name']} exited with {drain['status']}, {drain['seconds']:.1f} s after SIGTERM"
+
+    def surprises(self):
+        yield from self.evidence.surprises
+
+    def repeats_allowed(self, ref):
+        """When a repeat was authorised: by the operator, or by `reconcile` once the call's deadline had passed."""
+        answers = grouped((v for v in self._votes_in_favour(ref) if v["kind"] == "unknown_outcome"), "approval_id")
+        times = [min(vote["at"] for vote in votes) for votes in answers.values()]
+        if lookups := [entry["asked_at"] for entry in self.calls.get(ref, ()) if entry["phase"] == "no_trace"]:
+            for intent in self._intents(ref):
+                due = [at for at in lookups if at >= intent + CHARGE_SECONDS - _CLOCK_SLACK and at not in times]
+                times += due[:1]
+        return times
+
+    def _intents(self, ref):
+        started = (event for event in self.evidence.events if event["type"] == "tool.started")
+        return [event["at"] for event in started if event["data"]["arguments"].get("ref") == ref]
+
+    def _votes_in_favour(self, ref):
+        """Those that were sent, were recorded and carried the day."""
+        return [
+            vote
+            for vote in self.votes.get(ref, ())
+            if vote["decision"] in ("approve", "edit")
+            and self._was_recorded(vote)
+            and self.approvals[vote["approval_id"]]["status"] == "approved"
+        ]
+
+    def _was_recorded(self, vote):
+        approval = self.approvals.get(vote["approval_id"])
+        return (
+            approval is not None
+            and approval["arguments"] == vote["arguments"]
+            and any(
+                (each["principal"], each["decision"]) == (vote["who"], vote["decision"]) for each in approval["votes"]
+            )
+        )
+
+    def _is_true(self, step):
+        """A result is a sub-agent's answer, a receipt from the ledger, or an error that someone gave cause for."""
+        data = step["data"]
+        if "child_run_id" in data:
+            return data["result"] == self.runs.get(data["child_run_id"], {}).get("output")
+        entries = self.calls.get(data["arguments"]["ref"], ())
+        phase = "gave_up" if data.get("is_error") else "effect"
+        if any(entry["phase"] == phase and entry["receipt"] in data["result"] for entry in entries):
+            return True
+        approval = self.approvals.get(data.get("approval_id"), {})
+        return bool(data.get("is_error")) and approval.get("status") == "rejected"
+
+    def _journal(self, label):
+        return self.journals[self.labelled[label]["id"]] if label in self.labelled else []
+
+    def _step_of(self, entry):
+        journal = self._journal(entry["label"])
+        if entry["tool"] == MODEL:
+            found = [step for step in journal if step["kind"] == "model"][entry["turn"] :]
+        else:
+            found = [step for step in journal if step["data"].get("arguments", {}).get("ref") == entry["ref"]]
+        return found[0] if found else None
+
+    def _was_frozen_on_its_way(self, entry):
+        """No check can stop a call that has passed it. So on thawing, a worker may make the one it had reached."""
+        finished_at = self._step_of(entry)["finished_at"]
+        for outage in self.evidence.outages:
+            is_its_freeze = (outage["how"], outage["pid"]) == ("frozen", entry["pid"])
+            if is_its_freeze and outage["at"] <= finished_at + _CLOCK_SLACK and finished_at <= outage["until"] + 1:
+                own = (each for each in self.starts if (each["pid"], each["label"]) == (entry["pid"], entry["label"]))
+                first = next((each for each in own if each["at"] >= outage["at"] + _CLOCK_SLACK), entry)
+                if (first["turn"], first["tool"] == MODEL) == (entry["turn"], entry["tool"] == MODEL):
+                    return True
+        return False
+
+    def calls_caught_in_a_freeze(self):
+        late = (e for e in self.starts if (step := self._step_of(e)) and e["at"] > step["finished_at"] + _CLOCK_SLACK)
+        return sum(map(self._was_frozen_on_its_way, late))
+
+
+def _text(step):
+    return step["data"]["message"]["content"] if step["kind"] == "model" else step["data"]["result"]
+
+
+def _is_whole(journal, output):
+    """Every call that a reply asked for has its result, and the last reply is the output."""
+    replies = [step["data"]["message"] for step in journal if step["kind"] == "model"]
+    steps = sum(1 + len(reply.get("tool_calls", ())) for reply in replies)
+    return bool(replies) and len(journal) == steps and replies[-1]["content"] == output
+
+
+CHECKS = {
+    "Runs lost": Audit.runs_lost,
+    "Runs duplicated": Audit.runs_duplicated,
+    "Runs stuck": Audit.runs_stuck,
+    "Untrue statuses and results": Audit.untrue_statuses,
+    "Acknowledged decisions lost": Audit.decisions_lost,
+    "Finished steps run again": Audit.steps_run_again,
+    "Finished steps changed": Audit.steps_changed,
+    "Writes repeated unasked": Audit.writes_repeated,
+    "Unapproved executions": Audit.unapproved_executions,
+    "Repeats with another key": Audit.keys_changed,
+    "Sessions out of order": Audit.sessions_out_of_order,
+    "Gaps in events": Audit.event_gaps,
+    "Drains that did not exit 0": Audit.failed_drains,
+    "Unexpected answers and exits": Audit.surprises,
+}

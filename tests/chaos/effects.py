@@ -1,0 +1,57 @@
+"""The outside world's own record of what was done to it. Perdure never reads it, and no kill can erase it.
+
+Besides `tool`, `pid` and `at`, an entry has a `phase`:
+
+- `start`: a tool or the model was called
+- `effect`: that call took effect
+- `gave_up`: it ended with no effect
+- `no_trace`: `reconcile` looked for a call and found nothing
+
+A tool's entries carry the `ref` that the script gave the call, and a `receipt` that is new for each execution.
+"""
+
+import json
+import time
+
+from tests.support.ledger import Ledger
+
+MODEL = "model"
+WRITES = ("ship", "notify", "charge", "refund", "wire")
+QUORUMS = {"refund": 1, "wire": 2}
+"""The gated tools, and how many people must approve each."""
+CHARGE_SECONDS = 4
+"""The timeout of `charge`. Only after it does `reconcile`'s "no trace" allow a repeat."""
+
+
+class Effects(Ledger):
+    def note(self, tool, phase, **details):
+        self.record(tool, phase=phase, at=time.time(), **details)
+
+    @property
+    def size(self):
+        return self._file.stat().st_size
+
+    def since(self, offset):
+        """The entries added after the ledger had this size."""
+        with self._file.open("rb") as file:
+            file.seek(offset)
+            return [json.loads(line) for line in file if line.startswith(b'{"tool"') and line.endswith(b"\n")]
+
+    def about(self, ref):
+        wanted = f'"ref": {json.dumps(ref)}'.encode()
+        with self._file.open("rb") as file:
+            return [json.loads(line) for line in file if wanted in line and line.endswith(b"\n")]
+
+    def is_first_time(self, name):
+        """True once for each name, whichever process asks."""
+        try:
+            (self.folder / f"{name.replace('/', '_')}.once").touch(exist_ok=False)
+        except FileExistsError:
+            return False
+        return True
+
+
+def place_of(ref):
+    """The label of the run that makes this call, and the turn in which it does."""
+    label, _, place = ref.rpartition("/")
+    return label, int(place.partition(".")[0])

@@ -1,0 +1,75 @@
+"""All that the audit goes by. Times are seconds on this machine's one clock."""
+
+import json
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from sqlalchemy import NullPool, create_engine, text
+
+
+@dataclass
+class Evidence:
+    # What clients sent and were told.
+    submitted: list = field(default_factory=list)
+    """Acknowledged runs, in order: `label`, `id`, `session`, and whether someone was to `follow` it."""
+    endings: dict = field(default_factory=dict)
+    """By label: the `status` and `output` that the client was left with, and the statuses `expected`."""
+    votes: list = field(default_factory=list)
+    """Every decision that was sent, whether or not it was `acknowledged`."""
+    followed: dict = field(default_factory=dict)
+    """By run id: the `[id, type]` of each event that a follower got, over all its connections."""
+    surprises: list = field(default_factory=list)
+    """Answers that no client should get, and processes that ended or would not start."""
+
+    # What the harness did.
+    faults: list = field(default_factory=list)
+    """`kind`, `at`."""
+    outages: list = field(default_factory=list)
+    """`how` (killed, frozen, drained or database), `pid`, `at`, `until`."""
+    lives: list = field(default_factory=list)
+    """Of processes with a worker: `pid`, `ready_at`."""
+    drains: list = field(default_factory=list)
+    """`name`, exit `status`, `seconds`."""
+
+    ledger: list = field(default_factory=list)
+
+    # The database's rows, once it is all over.
+    runs: list = field(default_factory=list)
+    steps: list = field(default_factory=list)
+    approvals: list = field(default_factory=list)
+    events: list = field(default_factory=list)
+    workers: list = field(default_factory=list)
+
+    def read_database(self, url):
+        """With plain SQL, so that a fault in Perdure's own reading can't hide one in its writing."""
+        engine = create_engine(url.replace("postgresql://", "postgresql+psycopg://"), poolclass=NullPool)
+        with engine.connect() as connection:
+            for table, query in _QUERIES.items():
+                rows = connection.execute(text(query)).mappings()
+                setattr(self, table, [{name: _value(name, value) for name, value in row.items()} for row in rows])
+        for run in self.runs:
+            run["label"] = json.loads(run.pop("input"))["label"]
+
+
+_QUERIES = {
+    "runs": "SELECT id, root_id, status, input, output, error, finished_at, last_event_id FROM perdure_runs",
+    "steps": "SELECT run_id, seq, kind, name, status, finished_at, data FROM perdure_steps ORDER BY run_id, seq",
+    "approvals": "SELECT id, run_id, step, kind, status, arguments, votes FROM perdure_approvals",
+    "events": "SELECT root_id, id, type, at, data FROM perdure_events ORDER BY root_id, id",
+    "workers": "SELECT id, pid FROM perdure_workers",
+}
+
+
+def _value(name, value):
+    if value is None:
+        return None
+    if name in ("input", "output", "error", "data", "arguments", "votes"):
+        return json.loads(value)
+    if name in ("at", "finished_at"):
+        return (datetime.fromisoformat(value).replace(tzinfo=UTC) if isinstance(value, str) else value).timestamp()
+    return value
+
+
+def run_of(event):
+    """A tree's events are all kept under its root."""
+    return event["data"].get("_from", {}).get("run_id", event["root_id"])

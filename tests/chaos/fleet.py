@@ -1,0 +1,96 @@
+"""The processes under test, and a supervisor that starts them again."""
+
+import asyncio
+import contextlib
+import time
+from dataclasses import dataclass, field
+
+import httpx
+
+from tests.support.processes import Process, free_port
+from tests.support.waiting import PATIENCE, async_until
+
+DRAIN_SECONDS = 10
+
+
+@dataclass
+class Member:
+    """A place in the fleet. Its process changes and its port does not."""
+
+    command: tuple
+    port: int = field(default_factory=free_port)
+    process: Process | None = None
+    busy: asyncio.Lock = field(default_factory=asyncio.Lock)
+    """Held by the fault that is working on it."""
+
+    @property
+    def serves(self):
+        return self.command[0] == "serve"
+
+    @property
+    def works(self):
+        return "--no-worker" not in self.command
+
+    @property
+    def url(self):
+        return f"http://127.0.0.1:{self.port}"
+
+
+class Fleet:
+    """Two API servers, one of them with a worker inside, and some plain workers."""
+
+    def __init__(self, deployment, workers, evidence):
+        self._deployment, self._evidence = deployment, evidence
+        commands = [("serve", "--no-worker"), ("serve",), *[("worker",)] * workers]
+        self.members = [Member(command) for command in commands]
+        self.release = 1
+
+    async def start(self, member):
+        """A process that starts while the database is down exits, so try again."""
+        deadline = time.monotonic() + 2 * PATIENCE
+        port = ("--port" if member.serves else "--health-port", member.port)
+        async with httpx.AsyncClient(base_url=member.url, trust_env=False, verify=False) as http:
+
+            async def is_ready():
+                with contextlib.suppress(httpx.TransportError):
+                    return (await http.get("/readyz" if member.serves else "/healthz")).is_success
+                return False
+
+            while not (member.process and member.process.alive and await is_ready()):
+                if time.monotonic() > deadline:
+                    raise RuntimeError(f"{member.process.name} did not start:\n{member.process.log[-2000:]}")
+                if not (member.process and member.process.alive):
+                    member.process = self._deployment.spawn(*member.command, *port, env={"CHAOS_RELEASE": self.release})
+                await asyncio.sleep(0.1)
+        if member.works:
+            self._evidence.lives.append({"pid": member.process.pid, "ready_at": time.time()})
+
+    @contextlib.asynccontextmanager
+    async def holding(self, member):
+        """The member, for one fault at a time, and running."""
+        async with member.busy:
+            if not member.process.alive:
+                self._evidence.surprises.append(f"{member.process.name} exited by itself with {member.process.wait()}")
+                await self.start(member)
+            yield member.process
+
+    @contextlib.contextmanager
+    def outage(self, how, process=None):
+        outage = {"how": how, "pid": process and process.pid, "at": time.time(), "until": float("inf")}
+        self._evidence.outages.append(outage)
+        yield
+        if how in ("frozen", "database"):
+            outage["until"] = time.time()
+
+    async def drain(self, process):
+        began = time.monotonic()
+        with self.outage("drained", process), contextlib.suppress(AssertionError):
+            process.terminate()
+            await async_until(lambda: not process.alive, "the drain", timeout=DRAIN_SECONDS + PATIENCE)
+        seconds = time.monotonic() - began
+        process.kill()
+        self._evidence.drains.append({"name": process.name, "status": process.wait(), "seconds": seconds})
+
+    async def stop(self, member):
+        async with self.holding(member) as process:
+            await self.drain(process)

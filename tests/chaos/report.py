@@ -1,0 +1,67 @@
+"""The table that a chaos run ends with."""
+
+from collections import Counter
+from statistics import median
+
+from tests.chaos.effects import MODEL, WRITES
+from tests.chaos.takeover import ALLOWANCE, takeovers
+
+_EXAMPLES = 3
+
+
+def report(audit, violations, lease):
+    counts = {title: len(found) for title, found in violations.items()}
+    sections = [_table(_what_happened(audit)), _table(counts), _table(_timing(audit.evidence, lease))]
+    sections += [
+        "\n  ".join([f"{title}, such as:", *found[:_EXAMPLES]]) for title, found in violations.items() if found
+    ]
+    return "\n\n".join(sections)
+
+
+def _what_happened(audit):
+    """Zero violations mean little unless the faults did hit something."""
+    evidence = audit.evidence
+    top_level = sum(run["id"] == run["root_id"] for run in evidence.runs)
+    writes = [entry for entry in evidence.ledger if entry["tool"] in WRITES]
+    landed = Counter(entry["ref"] for entry in writes if entry["phase"] == "effect")
+    unknown = [approval for approval in evidence.approvals if approval["kind"] == "unknown_outcome"]
+    finishes = [event["data"] for event in evidence.events if event["type"] == "tool.finished"]
+    return {
+        "Runs": f"{top_level}, and {len(evidence.runs) - top_level} of sub-agents",
+        "Faults": _tally(fault["kind"] for fault in evidence.faults),
+        "Model calls": sum(entry["tool"] == MODEL for entry in audit.starts),
+        "Tool calls": f"{sum(entry['tool'] != MODEL for entry in audit.starts)}, "
+        f"of which {sum(entry['phase'] == 'start' for entry in writes)} writes",
+        "Approvals": _tally(approval["kind"] for approval in evidence.approvals),
+        "Runs taken over or handed back": sum(event["type"] == "run.taken_over" for event in evidence.events),
+        "Repeats the operator authorised": sum(approval["status"] == "approved" for approval in unknown),
+        "Writes found by reconcile": sum("reconciled" in data for data in finishes),
+        "Late results kept": sum("late" in data for data in finishes),
+        "Calls begun late, on thawing": audit.calls_caught_in_a_freeze(),
+        "Writes that landed twice": sum(count > 1 for count in landed.values()),
+        "Runs followed by SSE": len(evidence.followed),
+    }
+
+
+def _timing(evidence, lease):
+    kills = takeovers(evidence, lease)
+    times = [seconds for kill in kills for seconds in kill]
+    rows = {"Takeover": "no kill fell while the database and another worker were up"}
+    if times:
+        rows = {
+            "Takeover": f"median {median(times):.2f} s, maximum {max(times):.2f} s, with a lease of {lease:g} s",
+            f"Takeovers beyond the lease + {ALLOWANCE} s": f"{sum(seconds > lease + ALLOWANCE for seconds in times)} "
+            f"of {len(times)} runs, in {len(kills)} kills",
+        }
+    if drains := [drain["seconds"] for drain in evidence.drains]:
+        rows["Drains"] = f"{len(drains)}: median {median(drains):.2f} s, maximum {max(drains):.2f} s"
+    return rows
+
+
+def _tally(kinds):
+    counts = Counter(kinds)
+    return f"{counts.total()} ({', '.join(f'{count} {kind}' for kind, count in counts.most_common())})"
+
+
+def _table(rows):
+    return "\n".join(f"{title:<36}{value}" for title, value in rows.items())

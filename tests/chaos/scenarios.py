@@ -1,0 +1,120 @@
+"""The workload. To add a kind of work, add a row to `SCENARIOS`."""
+
+import json
+import random
+from dataclasses import dataclass, field, replace
+
+from tests.chaos.effects import QUORUMS
+
+AGENT = "clerk"
+_TOOLS = ["lookup", "survey", "reserve", "ship", "notify", "charge", "refund", "wire"]
+_COMMON = {"model": "python/world:model", "system_prompt": "Play the script.", "tools": _TOOLS}
+AGENTS = {
+    # Only the top agent has gates: they must pass down.
+    AGENT: {**_COMMON, "agents": ["helper"], "approvals": {name: {"quorum": n} for name, n in QUORUMS.items()}},
+    "helper": {**_COMMON, "agents": ["deputy"]},
+    "deputy": _COMMON,
+}
+
+
+@dataclass(frozen=True)
+class Call:
+    tool: str
+    arguments: dict = field(default_factory=dict)
+    turns: tuple = ()
+    """A sub-agent's."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One run. A turn is a call or a list of calls; text in that list is a trouble that the model has first."""
+
+    turns: tuple
+    deciding: str = "approve"
+    """What people do when a gate asks: `approve`, `edit`, `reject` or `race`."""
+    cancel: bool = False
+    resume: bool = False
+    """Whenever it is found cancelled or failed."""
+    follow: bool = False
+    label: str = ""
+
+    @property
+    def input(self):
+        return _script(self.label, self.turns)
+
+
+@dataclass(frozen=True)
+class Job:
+    """The runs of one session, submitted in order without waiting for each other."""
+
+    label: str
+    tenant: str
+    plans: list[Plan]
+
+
+def run(*turns, **options):
+    return Plan(turns, **options)
+
+
+def sub_agent(name, *turns):
+    return Call("call_agent", {"agent": name}, turns)
+
+
+LOOKUP, SURVEY, SHIP, NOTIFY, CHARGE = map(Call, ("lookup", "survey", "ship", "notify", "charge"))
+RESERVE, FLAKY_RESERVE = Call("reserve", {"flaky": False}), Call("reserve", {"flaky": True})
+REFUND, WIRE = Call("refund", {"amount": 40}), Call("wire", {"amount": 9000})
+
+SCENARIOS = {
+    # name: (weight, the session's runs)
+    "read": (5, [run(LOOKUP)]),
+    "long_read": (1, [run(SURVEY, NOTIFY)]),
+    "idempotent": (6, [run(RESERVE, FLAKY_RESERVE)]),
+    "writes": (10, [run(SHIP, NOTIFY)]),
+    "reconciled": (8, [run(CHARGE, CHARGE)]),
+    "parallel": (8, [run([LOOKUP, RESERVE, SHIP, NOTIFY, CHARGE])]),
+    "approved": (6, [run(LOOKUP, REFUND)]),
+    "edited": (4, [run(REFUND, deciding="edit")]),
+    "rejected": (3, [run([REFUND, NOTIFY], deciding="reject")]),
+    "raced": (5, [run(REFUND, deciding="race")]),
+    "quorum": (3, [run([WIRE, REFUND, SHIP])]),
+    "sub_agents": (4, [run([sub_agent("helper", NOTIFY), sub_agent("helper", REFUND)], deciding="edit")]),
+    "nested": (2, [run(sub_agent("helper", sub_agent("deputy", WIRE)), follow=True)]),
+    "session": (4, [run(SHIP), run(REFUND), run(LOOKUP)]),
+    "cancelled": (3, [run(NOTIFY, SHIP, REFUND, cancel=True), run(LOOKUP)]),
+    "resumed": (4, [run(SHIP, [NOTIFY, CHARGE], REFUND, cancel=True, resume=True)]),
+    "resumed_tree": (2, [run(sub_agent("helper", SHIP, REFUND), cancel=True, resume=True)]),
+    "flaky_model": (4, [run(["overloaded", NOTIFY], ["empty", "overloaded", LOOKUP])]),
+    "throttled_model": (1, [run(SHIP, ["throttled", LOOKUP])]),
+    "failed_model": (2, [run(NOTIFY, ["refused", SHIP], resume=True)]),
+    "followed": (6, [run(LOOKUP, [SHIP, RESERVE], REFUND, follow=True)]),
+}
+
+
+def workload(seed, runs, tenants):
+    """Jobs with at least this many runs between them. Each scenario comes once before any comes twice."""
+    rng = random.Random(f"{seed}/workload")
+    names, weights = list(SCENARIOS), [weight for weight, _ in SCENARIOS.values()]
+    unused, jobs = rng.sample(names, len(names)), []
+    while runs > 0:
+        name = unused.pop() if unused else rng.choices(names, weights)[0]
+        label = f"{name}-{len(jobs)}"
+        plans = [replace(plan, label=f"{label}-{number}") for number, plan in enumerate(SCENARIOS[name][1])]
+        jobs.append(Job(label, rng.choice(tenants), plans))
+        runs -= len(plans)
+    return jobs
+
+
+def _script(label, turns):
+    """Each call gets a `ref` that says where it stands. A sub-agent's label is the ref of the call that starts it."""
+    played = []
+    for number, turn in enumerate([*turns, []]):
+        parts = turn if isinstance(turn, list) else [turn]
+        calls = [part for part in parts if isinstance(part, Call)]
+        functions = [_function(call, f"{label}/{number}.{index}") for index, call in enumerate(calls)]
+        played.append({"troubles": [part for part in parts if isinstance(part, str)], "calls": functions})
+    return json.dumps({"label": label, "turns": played})
+
+
+def _function(call, ref):
+    own = {"prompt": _script(ref, call.turns)} if call.turns else {"ref": ref}
+    return {"name": call.tool, "arguments": json.dumps(own | call.arguments)}

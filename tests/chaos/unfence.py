@@ -1,0 +1,23 @@
+"""Breaks Perdure on purpose, inside one process, to show that the audit notices. The product has no such switch."""
+
+from sqlalchemy import Integer, bindparam
+
+from perdure.runs import commits, group_commit
+from perdure.runs.rows import THIS_RUN
+from perdure.worker.slot import Slot
+
+_FENCE = "status = 'running' AND attempt = $3 AND revision = $4"
+
+
+def switch_off_the_fence():
+    """A worker that has lost a run goes on with it, and the database accepts its commits."""
+    if _FENCE not in group_commit._APPLY or not {"check", "stop"} <= vars(Slot).keys():
+        raise RuntimeError("the fence has changed: bring tests/chaos/unfence.py up to date")
+    # The statements still take the attempt and the revision, but any will do.
+    group_commit._APPLY = group_commit._APPLY.replace(_FENCE, "$3::int >= 0 AND $4::int >= 0")
+    unfenced = commits._FENCED._generate()
+    unfenced._where_criteria = ()
+    any_attempt = (bindparam(name, type_=Integer) >= 0 for name in ("of_attempt", "of_revision"))
+    commits._FENCED = unfenced.where(commits.runs.c.tenant == bindparam("of_tenant"), THIS_RUN, *any_attempt)
+    Slot.check = lambda slot: None  # the worker's check of its own lease, before each call
+    Slot.stop = lambda slot: None  # how its audit, and a lapsed lease, end a run that is no longer its own
