@@ -45,6 +45,11 @@ def routes_of(api):
     return [Route(document, path, method) for path, methods in document["paths"].items() for method in methods]
 
 
+def covered_routes_of(api):
+    """A route with no case fails the next test alone, which says what to do."""
+    return [route for route in routes_of(api) if route.id in all_cases()]
+
+
 @on_sqlite
 async def test_every_route_has_a_case(api):
     declared = [route.name for router in routers() for route in router.routes]
@@ -65,7 +70,7 @@ async def test_each_route_serves_only_those_it_should(api):
     await api.revoke(revoked)
     keyless = [api.anonymous(), api.anonymous(authorization="Bearer pdk_unknown"), revoked]
 
-    for route in routes_of(api):
+    for route in covered_routes_of(api):
         case = all_cases()[route.id]
         attempt = await case.prepare(owner)
         assert bool(route.operation.get("security")) == (case.roles is not None), route.id
@@ -93,7 +98,7 @@ async def test_each_route_serves_only_those_it_should(api):
 
 async def test_no_odd_value_in_a_path_query_or_header_is_a_server_error(api):
     owner = Owner(api, await api.client(user="u1"))
-    for route in routes_of(api):
+    for route in covered_routes_of(api):
         attempt = await all_cases()[route.id].prepare(owner)
         for parameter in route.operation.get("parameters", []):
             name, place = parameter["name"], parameter["in"]
