@@ -1,0 +1,41 @@
+"""One short seed, with real processes."""
+
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from tests.chaos.audit import Audit
+from tests.chaos.experiment import Options, conduct
+from tests.chaos.faults import FAULTS
+from tests.chaos.report import report
+from tests.support.environment import REPOSITORY
+
+
+@pytest.mark.timeout(600)  # only ever reached by a failure, or on a very busy machine
+def test_the_promises_hold_under_every_kind_of_fault(tmp_path):
+    options = Options(seed=1, runs=80, faults=len(FAULTS), workers=1, tenants=2)
+    before = set(psutil.Process().children())
+
+    evidence = conduct(options, tmp_path)
+
+    audit = Audit(evidence)
+    violations = audit.violations()
+    assert not any(violations.values()), f"{report(audit, violations, options.lease)}\n\nThe logs are in {tmp_path}"
+    assert len(evidence.endings) >= options.runs
+    assert {fault["kind"] for fault in evidence.faults} == FAULTS.keys()
+    assert any(event["type"] == "run.taken_over" for event in evidence.events)
+    assert set(psutil.Process().children()) <= before
+
+
+def test_the_fence_can_still_be_switched_off():
+    """In a process of its own, since the patch can't be undone."""
+    code = (
+        "from tests.chaos import unfence; unfence.switch_off_the_fence(); "
+        "print(unfence.commits._FENCED.whereclause, unfence.group_commit._APPLY)"
+    )
+    done = subprocess.run([sys.executable, "-c", code], cwd=REPOSITORY, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    assert "perdure_runs.id =" in done.stdout
+    assert "attempt =" not in done.stdout
