@@ -24,6 +24,8 @@ def render_type(kind: str, item: Any, _context: Any) -> Any:
 
 
 def run(connection: Connection) -> None:
+    if not connection.in_transaction():
+        connection.begin()  # or alembic would commit by itself, after each migration
     context.configure(
         connection=connection,
         target_metadata=declared(),

@@ -10,12 +10,11 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from perdure.db import engines
 from perdure.db.database import Database
 from perdure.db.location import PostgresServer, SqliteFile
-from perdure.db.schema import try_schema_lock
-from perdure.db.transaction import Transaction
 
 STRICT = JsonPlusSerializer(allowed_msgpack_modules=None)
 """Loading a checkpoint imports nothing that it names."""
 _CONNECTIONS = 4
+_SETUP_LOCK = 0x70657264_00000002
 
 
 def thread_id(tenant: str, run_id: str) -> str:
@@ -75,26 +74,32 @@ class Checkpoints:
         async with contextlib.AsyncExitStack() as on_failure:
             on_failure.push_async_callback(pool.close)
             await pool.open()
-            await self._set_up(pool)
+            await _set_up(pool)
             on_failure.pop_all()
         return pool
 
-    async def _set_up(self, pool: Any) -> None:
-        from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
-        from psycopg.errors import UndefinedTable
 
-        async def set_up_checkpoints(tx: Transaction) -> bool:
-            if locked := await try_schema_lock(tx):
-                await AsyncPostgresSaver(pool).setup()
-            return locked
+async def _set_up(pool: Any) -> None:
+    """One process at a time. The lock is polled for, and taken by a plain query that leaves no snapshot open:
+    the holder's CREATE INDEX CONCURRENTLY would wait for ever on a blocked statement, or on a snapshot.
+    """
+    from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
+    from psycopg.errors import UndefinedTable
 
+    async with pool.connection() as connection:
         # Asked first, because a worker's role may lack the right to create tables.
         with contextlib.suppress(UndefinedTable):
-            async with pool.connection() as connection:
-                row = await (await connection.execute("SELECT max(v) AS v FROM checkpoint_migrations")).fetchone()
-                if (row["v"] or 0) + 1 >= len(AsyncPostgresSaver.MIGRATIONS):
+            row = await (await connection.execute("SELECT max(v) AS v FROM checkpoint_migrations")).fetchone()
+            if (row["v"] or 0) + 1 >= len(AsyncPostgresSaver.MIGRATIONS):
+                return
+        while True:
+            async with connection.transaction():
+                lock = await connection.execute(
+                    f"SELECT pg_try_advisory_xact_lock({_SETUP_LOCK}) AS held", prepare=False
+                )
+                if (await lock.fetchone())["held"]:
+                    await AsyncPostgresSaver(pool).setup()
                     return
-        while not await self._database.transact(set_up_checkpoints):  # noqa: ASYNC110
             await asyncio.sleep(0.1)
 
 

@@ -40,21 +40,27 @@ async def fail_incompatible(tx: Transaction, tenant: str, run_id: str, missing: 
         await end_run(tx, run, Ending.failure("incompatible_deploy", message))
 
 
-async def record_late_result(tx: Transaction, held: RunRow, intent: str, result: StepRow, event: NewEvent) -> bool:
-    """The one write that a stale worker may make: the result of its own intent, if that is still open.
+async def record_late_result(
+    tx: Transaction, held: RunRow, intent: str, step: StepRow, new_events: list[NewEvent]
+) -> bool:
+    """The one write that a stale worker may make: what came of its own intent, if that is still open.
 
-    Return False to be asked again, while another worker has the run and could be acting on the open intent.
+    That is the call's result, or, as an unfinished step, that the call was never begun. Return False to be asked
+    again, while another worker has the run and could be acting on the open intent.
     """
     run = await rows.lock(tx, held.tenant, held.root_id, held.id)
-    stored = await journal.read_step(tx, run, result.seq)
+    stored = await journal.read_step(tx, run, step.seq)
     if not stored or stored.finished or stored.data.get("intent") != intent:
         return True
     if run.status == "running" and run.attempt != held.attempt:
         return False
-    await journal.write(tx, run, [result])
-    for approval in await approvals.open_in(tx, run.tenant, [run.root_id], as_recorded=True):
-        if (approval.run_id, approval.step) == (run.id, result.seq):
-            await withdraw(tx, run, approval, "The call's result arrived after all.")
-    await events.append(tx, run, [event])
-    await waits.settle(tx, run, result.seq)
+    pending = await approvals.open_in(tx, run.tenant, [run.root_id], as_recorded=True)
+    asked = [approval for approval in pending if (approval.run_id, approval.step) == (run.id, step.seq)]
+    if not step.finished and stored.status == "waiting" and not asked:
+        return True  # a person may have answered, and only a real result overrules that
+    await journal.write(tx, run, [step])
+    for approval in asked:
+        await withdraw(tx, run, approval, "The call's worker reported back after all.")
+    await events.append(tx, run, new_events)
+    await waits.settle(tx, run, step.seq)
     return True

@@ -23,7 +23,7 @@ WITH run AS (
         WHERE tenant = $1 AND id = $2 AND status = 'running' AND attempt = $3 AND revision = $4
         FOR NO KEY UPDATE SKIP LOCKED
     )
-    RETURNING tenant, id, last_event_id - cardinality($18::text[]) AS earlier_events
+    RETURNING tenant, id, attempt, last_event_id - cardinality($18::text[]) AS earlier_events
 ), step AS (
     INSERT INTO perdure_steps AS stored (tenant, run_id, seq, kind, name, status, started_at, finished_at, data)
     SELECT run.tenant, run.id, new.*
@@ -38,12 +38,14 @@ WITH run AS (
     SELECT run.tenant, run.id, run.earlier_events + new.place, new.type, new.at, new.data
     FROM run, unnest($18::text[], $19::timestamptz[], $20::text[]) WITH ORDINALITY AS new (type, at, data, place)
 )
-SELECT tenant, id FROM run
+SELECT tenant, id, attempt FROM run
 """
 # A batch this small leaves in one write, so a process that freezes can't be caught holding half of its locks.
 _MAX_BATCH_CHARS = 64_000
 _MAX_BATCH = 100
 
+_Attempt = tuple[str, str, int]
+"""Not the run alone: a process may hold a stale attempt of a run beside the current one."""
 _Waiting = tuple[Commit, asyncio.Future[bool]]
 
 
@@ -83,30 +85,28 @@ class GroupCommit:
                         future.set_exception(Unavailable(error.message))
             for commit, future in batch:
                 if not future.done():
-                    future.set_result((commit.run.tenant, commit.run.id) in applied)
+                    future.set_result((commit.run.tenant, commit.run.id, commit.run.attempt) in applied)
 
-    async def _write_to_postgres(self, batch: list[_Waiting]) -> set[tuple[str, str]]:
+    async def _write_to_postgres(self, batch: list[_Waiting]) -> set[_Attempt]:
         arguments, size = [], 0
         while self._waiting and size < _MAX_BATCH_CHARS:
             batch.append(self._waiting.popleft())
             values, length = _arguments(batch[-1][0])
             arguments.append(values)
             size += length
-        applied = {
-            (tenant, run_id) for tenant, run_id in await self._database.pipeline("record_steps", _APPLY, arguments)
-        }
-        self._database.notifications.publish(events_topic(*run) for run in applied)
+        applied = {tuple(row) for row in await self._database.pipeline("record_steps", _APPLY, arguments)}
+        self._database.notifications.publish(events_topic(tenant, run_id) for tenant, run_id, _ in applied)
         return applied
 
-    async def _write_to_sqlite(self, batch: list[_Waiting]) -> set[tuple[str, str]]:
-        async def record_steps(tx: Transaction) -> set[tuple[str, str]]:
+    async def _write_to_sqlite(self, batch: list[_Waiting]) -> set[_Attempt]:
+        async def record_steps(tx: Transaction) -> set[_Attempt]:
             applied = set()
             for commit, _ in batch:
                 try:
                     await commits.apply(tx, commit)
                 except RunLost:  # the fence is its first statement, so it has written nothing
                     continue
-                applied.add((commit.run.tenant, commit.run.id))
+                applied.add((commit.run.tenant, commit.run.id, commit.run.attempt))
             return applied
 
         batch.extend(self._waiting.popleft() for _ in range(min(len(self._waiting), _MAX_BATCH)))

@@ -116,6 +116,8 @@ class Config(Section):
     sandbox: SandboxSpec = SandboxSpec()
     mounts: Annotated[tuple[MountSpec, ...], BeforeValidator(listed)] = ()
     agents: dict[Annotated[str, AfterValidator(_agent_name)], AgentSpec] = Field(min_length=1)
+    marketplace: str | None = None
+    """A store for the catalogue, as `plugin_file:name`. By default it is kept in the database."""
     serve: ServeSpec = ServeSpec()
     studio: StudioSpec = StudioSpec()
     improvement: ImprovementSpec = ImprovementSpec()

@@ -16,6 +16,7 @@ from perdure.tenants.cache import RECENT
 from perdure.text import plain_json, shortened
 
 MAX_REJECTIONS = 2
+_ASKED_AGAIN = "A further policy applies to the call as it now stands."
 
 
 class Admitted:
@@ -43,7 +44,7 @@ async def admit(call: Call) -> Admitted | Progress:
     if _rejections(call) >= MAX_REJECTIONS:
         message = f"The model keeps asking for a call of {call.name} that has been rejected {MAX_REJECTIONS} times"
         return Ending.failure("repeated_rejection", message)
-    return call.asks("tool_call", gates, approval and "A further policy applies to the call as it now stands.")
+    return call.asks("tool_call", gates, _ASKED_AGAIN if approval else None)
 
 
 async def read_approval(call: Call) -> Approval:

@@ -7,6 +7,7 @@ import logging
 import time
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 
 from pydantic_core import to_jsonable_python
 
@@ -18,6 +19,8 @@ from perdure.capabilities.base import InvalidArguments, OutcomeUnknown, ToolErro
 from perdure.errors import NotFound, PerdureError
 from perdure.faults import fault_point
 from perdure.operations.recovering import record_late_result
+from perdure.runs.events import NewEvent
+from perdure.runs.journal import StepRow
 from perdure.text import as_stored, shortened
 
 log = logging.getLogger(__name__)
@@ -58,19 +61,25 @@ class Invocation:
 
     async def __aenter__(self) -> "Invocation":
         call, execution = self._call, self._call.execution
-        event, tries = call.started_event(), call.step.data.get("tries", 0) + 1
+        event, before, tries = call.started_event(), call.step, call.step.data.get("tries", 0) + 1
         execution.recorder.emit(event.type, **event.data)
         call.step = call.step.becomes("started", tries=tries, waiting_for=None, due_at=None, still_running=None)
-        started = time.monotonic()
-        if self._has_effect:
-            self._intent = f"{execution.run.attempt}.{tries}"
-            deadline = (call.now + timedelta(seconds=call.timeout)).isoformat()
-            call.note(intent=self._intent, effect=call.tool.schema.effect, deadline=deadline)
-            await execution.commit(call.step)
+        self._intent = f"{execution.run.attempt}.{tries}"
+        deadline = (call.now + timedelta(seconds=call.timeout)).isoformat()
         # Counted from before the intent, so that the call is over by the deadline that the intent states.
-        self._deadline = started + call.timeout
-        fault_point("tool.before_call")
-        execution.hold.check()
+        self._deadline = time.monotonic() + call.timeout
+        try:
+            if self._has_effect:
+                call.note(intent=self._intent, effect=call.tool.schema.effect, deadline=deadline)
+                await execution.commit(call.step)
+            fault_point("tool.before_call")
+            execution.hold.check()
+        except BaseException:
+            if self._has_effect:  # we know that it never began, so nobody need be asked
+                if before.status != "waiting":
+                    before = before.becomes("waiting", waiting_for="retry", due_at=call.now.isoformat())
+                execution.hold.adopt(lambda: self._record(before, []), 0)
+            raise
         self._task = outside.start(self._invoke())
         return self
 
@@ -105,15 +114,18 @@ class Invocation:
         return result
 
     async def _record_late(self) -> None:
-        call, database = self._call, self._call.execution.database
+        call = self._call
         await asyncio.wait([self._task], timeout=max(0, self._deadline - time.monotonic()))
         self._task.cancel(threads.DEADLINE)
         await asyncio.wait([self._task])
         if self._task.cancelled() or (result := self._task.result()).is_unknown:
             return
         step, event = call.finished(result.text, is_error=bool(result.error), late=True)
+        await self._record(step, [event])
+
+    async def _record(self, step: StepRow, events: list[NewEvent]) -> None:
+        execution = self._call.execution
+        record = partial(execution.database.transact, record_late_result, execution.run, self._intent, step, events)
         with contextlib.suppress(NotFound):
-            while not await despite_outage(  # noqa: ASYNC110
-                lambda: database.transact(record_late_result, call.execution.run, self._intent, step, event)
-            ):
+            while not await despite_outage(record):  # noqa: ASYNC110
                 await asyncio.sleep(_ASK_AGAIN_SECONDS)
