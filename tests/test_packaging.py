@@ -76,7 +76,9 @@ def test_the_wheel_migrates_from_any_folder_with_its_own_migrations(tmp_path, sq
     done = migrate("new.db")
 
     assert done.returncode == 0, done.stderr
-    assert {"runs", "steps", "approvals"} <= tables(elsewhere / "new.db") == tables(sqlite_template / "perdure.db")
+    assert {"perdure_runs", "perdure_steps", "perdure_approvals"} <= tables(elsewhere / "new.db")
+    assert tables(elsewhere / "new.db") == tables(sqlite_template / "perdure.db")
+    assert {"perdure.yaml", "gitignore", "plugins"} <= {path.name for path in target.glob("perdure/cli/starter/*")}
     assert list(target.glob("perdure-*.dist-info/licenses/LICENSE"))
     shutil.rmtree(target / "perdure/db/migrations")
     assert migrate("without.db").returncode != 0
