@@ -134,18 +134,20 @@ class Database(Reader):
         connection = self._engine.pool.connect()
         try:
             await connection.start()
+        except Exception as error:  # it worked when we opened it, so even a refused password is an outage
+            raise engines.unavailable(error, self.location) from None
+        try:
             return await use(connection)
         except Exception as error:
             fault = error if isinstance(error, _Stale) else engines.passing_fault(error, self.location)
             if fault is None:
                 raise
-            if self.is_postgres and connection.sync_connection:
+            if self.is_postgres:
                 await connection.invalidate()
                 await self._engine.pool.dispose()  # its other connections are likely as dead
             raise fault from None
         finally:
-            if connection.sync_connection:
-                await connection.close()
+            await connection.close()
 
     async def _transact(self, name: str, operation: Callable[[Transaction], Awaitable[T]]) -> T:
         async with self._writer_turn:
@@ -171,10 +173,13 @@ class Database(Reader):
         try:
             result = await operation(tx)
             fault_point(f"{name}.before_commit")
-            await driver.execute("COMMIT")
+            if await driver.execute("COMMIT") == "ROLLBACK":  # how Postgres answers after a failed statement
+                raise AssertionError(f"{name} went on after a statement had failed, so nothing was committed")
         except BaseException:
             try:
-                await driver.execute("ROLLBACK")
+                # After a timeout, asyncpg waits without limit for a silent server to confirm the cancellation.
+                async with asyncio.timeout(engines.CONNECT_SECONDS if self.is_postgres else None):
+                    await driver.execute("ROLLBACK")
             except Exception:
                 await connection.invalidate()
             raise

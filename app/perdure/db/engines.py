@@ -58,7 +58,9 @@ def make_engine(location: Location, settings: Settings, behind_pooler: bool) -> 
     )
     # A frozen process must not hold its row locks for longer than its lease.
     idle_ms = min(int(settings.lease_seconds * 1000), STATEMENT_SECONDS * 1000)
-    return Engine(pool, f"BEGIN; SET LOCAL idle_in_transaction_session_timeout = {idle_ms}", behind_pooler)
+    # The level is named because a statement after a lock must see what its holder wrote, whatever the server's default.
+    begin = f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = {idle_ms}"
+    return Engine(pool, begin, behind_pooler)
 
 
 def _asyncpg_arguments(server: PostgresServer, behind_pooler: bool) -> dict[str, Any]:
@@ -94,7 +96,8 @@ async def connect_sqlite(file: SqliteFile) -> aiosqlite.Connection:
         file.path.parent.mkdir(parents=True, exist_ok=True)
         await asyncio.to_thread(_use_wal, file)
     except (OSError, sqlite3.Error) as error:
-        raise ConfigError(f"Can't use the SQLite file {file}: {error}") from None
+        busy = isinstance(error, sqlite3.Error) and passing_fault(error, file)
+        raise busy or ConfigError(f"Can't use the SQLite file {file}: {error}") from None
     connection = aiosqlite.connect(file.path, timeout=STATEMENT_SECONDS, isolation_level=None)
     connection._thread.daemon = True  # as SQLAlchemy does: a forgotten connection must not block the exit
     await connection
@@ -133,14 +136,16 @@ def passing_fault(error: BaseException, location: Location) -> PerdureError | No
         isinstance(cause, OSError | PoolTimeout)
         or getattr(error, "connection_invalidated", False)
         or (getattr(cause, "sqlstate", None) or "").startswith(_PASSING_STATES)
-        or getattr(cause, "sqlite_errorname", "").startswith(_PASSING_SQLITE)
+        or (getattr(cause, "sqlite_errorname", None) or "").startswith(_PASSING_SQLITE)
         or _is_closed_connection(cause)
     )
-    return (
-        Unavailable(f"The database at {location} is unavailable: {str(cause) or 'it did not answer'}")
-        if passing
-        else None
-    )
+    return unavailable(error, location) if passing else None
+
+
+def unavailable(error: BaseException, location: Location) -> Unavailable:
+    if isinstance(error, Unavailable):
+        return error
+    return Unavailable(f"The database at {location} is unavailable: {str(_cause(error)) or 'it did not answer'}")
 
 
 def _is_closed_connection(error: BaseException) -> bool:

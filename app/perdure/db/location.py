@@ -1,8 +1,9 @@
 """Reads a database URL in the spellings that people have."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from urllib.parse import quote, urlencode
+from urllib.parse import quote, unquote, urlencode
 
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
@@ -13,6 +14,8 @@ _FORMS = "use postgresql://user:password@host:5432/name or sqlite:///path/to/fil
 # asyncpg would send these to the server as settings, and the server would refuse the connection.
 _LIBPQ_ONLY = ("channel_binding", "connect_timeout", "gssencmode", "keepalives", "tcp_user_timeout")
 _OTHER_CLIENTS_ONLY = ("pgbouncer", "prepared_statement_cache_size", "statement_cache_size")
+# The rest of such a password would be taken for the host or the database, and shown in messages.
+_AT_IN_PASSWORD = re.compile(r"[^:]*://[^:/]*:[^@]*@(?![^@]*\?\w+=).*@")
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,9 @@ class PostgresServer:
 
     def __str__(self) -> str:
         """Safe to show: no password, which may also stand in the query."""
-        return f"{self.url.host or 'localhost'}:{self.url.port or 5432}/{self.url.database or ''}"
+        url = self.url
+        host = unquote(url.host or "") or url.query.get("host", "localhost")
+        return f"{host}:{url.port or url.query.get('port', 5432)}/{url.database or url.query.get('dbname', '')}"
 
     @property
     def libpq_dsn(self) -> str:
@@ -52,8 +57,11 @@ Location = SqliteFile | PostgresServer
 
 
 def locate(database_url: str) -> Location:
+    text = database_url.strip().strip("\"'")  # `docker run --env-file` keeps the quotes
+    if _AT_IN_PASSWORD.match(text):
+        raise ConfigError("The database URL (PERDURE_DATABASE_URL) has an '@' in its password; write it as %40")
     try:
-        url = make_url(database_url.strip())
+        url = make_url(text)
     except (ArgumentError, ValueError):
         raise ConfigError(f"The database URL (PERDURE_DATABASE_URL) can't be read; {_FORMS}") from None
     backend = url.drivername.partition("+")[0].lower()
@@ -65,8 +73,6 @@ def locate(database_url: str) -> Location:
         raise ConfigError(
             f"The database URL (PERDURE_DATABASE_URL) names '{backend}', which is not supported; {_FORMS}"
         )
-    if "@" in (url.host or ""):
-        raise ConfigError("The database URL (PERDURE_DATABASE_URL) has an '@' in its password; write it as %40")
     query = {key: value for key, value in url.query.items() if key not in _OTHER_CLIENTS_ONLY}
     if ssl := query.pop("ssl", None):
         query.setdefault("sslmode", {"true": "require", "false": "disable"}.get(str(ssl).lower(), ssl))

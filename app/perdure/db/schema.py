@@ -3,6 +3,7 @@
 import asyncio
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from sqlalchemy import Connection, column, func, inspect, select, table
 
@@ -69,8 +70,11 @@ async def upgrade(database: Database) -> None:
 
 async def try_schema_lock(tx: Transaction) -> bool:
     """Never blocks: a blocked statement would deadlock with the holder's CREATE INDEX CONCURRENTLY."""
-    await tx.scalar(select(func.set_config("idle_in_transaction_session_timeout", "0", True)))
-    return bool(await tx.scalar(select(func.pg_try_advisory_xact_lock(_LOCK))))
+    driver: Any = (await tx.connection.get_raw_connection()).driver_connection
+    locked = await tx.scalar(select(func.pg_try_advisory_xact_lock(_LOCK)))
+    # Sent last, and as plain text, which ends the query's portal: CREATE INDEX CONCURRENTLY waits for its snapshot.
+    await driver.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
+    return bool(locked)
 
 
 async def migrate(database_url: str) -> None:

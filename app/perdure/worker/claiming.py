@@ -38,13 +38,18 @@ class Claimer:
         self._free_slots, self._running, self._start = free_slots, running, start
         self._last_tenant = ""
 
-    async def fill(self, wanted: Wanted, only_tenant: str | None) -> bool:
-        """Claim until the slots are full or the queue is empty. Return whether runs may be left waiting for a slot."""
+    async def fill(self, wanted: Wanted, only_tenant: str | None, interrupted: Callable[[], bool]) -> bool:
+        """Claim until the slots are full or the queue is empty. Return whether runs may be left waiting for a slot.
+
+        With a backlog of quick runs neither may ever happen, so it asks `interrupted` after each round.
+        """
         passed_over: set[str] = set()
         suspects_left: bool | None = None
         while free := self._free_slots():
-            limit = free + len(passed_over)
-            tenants = await claims.tenants_with_work(self._database, wanted.queue, self._last_tenant, limit)
+            passed_before = len(passed_over)
+            tenants = await claims.tenants_with_work(
+                self._database, wanted.queue, self._last_tenant, free + passed_before
+            )
             if not (
                 tenants := [t for t in ([only_tenant] if only_tenant and tenants else tenants) if t not in passed_over]
             ):
@@ -57,6 +62,8 @@ class Claimer:
                 self._last_tenant = tenant
                 if await self._claim(wanted, tenant, share) < share:
                     passed_over.add(tenant)
+            if len(passed_over) == passed_before and interrupted():
+                break
         return True
 
     async def _claim_suspects(self, wanted: Wanted) -> bool:

@@ -6,6 +6,7 @@ import contextvars
 import logging
 import time
 from collections.abc import Iterator
+from functools import partial
 
 from perdure.agent.binding import Incompatible, bind
 from perdure.agent.checkpoints import Checkpoints
@@ -20,6 +21,7 @@ from perdure.runs.commits import Commit, RunLost
 from perdure.runs.rows import RunRow
 from perdure.runs.transitions import queue_topic, worker_topic
 from perdure.worker.claiming import Claimer, is_last_chance
+from perdure.worker.isolation import for_each
 from perdure.worker.lease import Lease
 from perdure.worker.slot import RunKey, Slot
 from perdure.worker.sweeps import Sweeper
@@ -27,6 +29,8 @@ from perdure.worker.sweeps import Sweeper
 log = logging.getLogger(__name__)
 
 _IDLE_AUDIT_SECONDS = 2.0
+_LATE_WRITE_SECONDS = 3.0
+"""How long after an outage a result that is in hand has to be recorded, before its run goes on without it."""
 _CLOSING_SHARE, _MAX_CLOSING_SECONDS = 0.3, 3.0
 """Of the drain time, kept for handing runs back and exiting."""
 
@@ -47,6 +51,8 @@ class Worker:
         self._backlog = True
         self._audit_at = 0.0
         self._last_chance: set[RunKey] = set()
+        self._dropped: set[RunKey] = set()
+        self._claiming = asyncio.Lock()
         self._loops: list[asyncio.Task[None]] = []
         self._subscriptions = contextlib.ExitStack()
 
@@ -84,6 +90,10 @@ class Worker:
         if (term := self._lease.term) is None or self._draining.is_set():
             return
         slot = Slot(run, self._lease, term, self._draining)
+        if run.attempt > 1:
+            for earlier in self._slots.values():
+                if earlier.key[:2] == slot.key[:2]:
+                    earlier.stop()
         self._slots[slot.key] = slot
         self._audit_at = min(self._audit_at, time.monotonic() + self._database.poll_seconds)
         if is_last_chance(run):
@@ -104,23 +114,29 @@ class Worker:
         self.stop_claiming()
         while (left := self._drain_ends - time.monotonic()) > 0 and (busy := self._busy()):
             await asyncio.wait(busy, timeout=min(left, 0.25))
-        tasks = [*self._loops, *(slot.task for slot in self._slots.values())]
-        for task in tasks:
-            task.cancel()
         self._subscriptions.close()
         try:
-            async with asyncio.timeout(self._closing_seconds * 0.7):
-                await asyncio.gather(*tasks, return_exceptions=True)
-                for task in self._late_writes:
-                    task.cancel()
-                for key in await claims.held_by(self._database, self.id):
-                    await self._database.transact(take_back, *key, crashed=False)
+            async with asyncio.timeout(max(0, self._drain_ends - time.monotonic()) + self._closing_seconds * 0.7):
+                async with self._claiming:  # a claim that committed after the hand-back would look like a crash
+                    await asyncio.gather(*self._cancel_all(), return_exceptions=True)
+                await asyncio.gather(*self._cancel_all(), return_exceptions=True)  # the writes that those left
+                held = await claims.held_by(self._database, self.id)
+                await asyncio.gather(*(self._database.transact(take_back, *key, crashed=False) for key in held))
                 await self._lease.release()
-                await self._checkpoints.aclose()
         except (TimeoutError, Unavailable):
             log.warning("The database did not answer in time; other workers will take over when the lease ends")
         finally:
+            self._cancel_all()
             self._lease.stop_renewing()
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(max(0, self._drain_ends - time.monotonic()) + self._closing_seconds * 0.1):
+                    await self._checkpoints.aclose()
+
+    def _cancel_all(self) -> list[asyncio.Task[None]]:
+        tasks = [*self._loops, *(slot.task for slot in self._slots.values()), *self._late_writes]
+        for task in tasks:
+            task.cancel()
+        return tasks
 
     def _busy(self) -> list[asyncio.Task[None]]:
         writes = [task for task, (_, until) in self._late_writes.items() if until > time.monotonic()]
@@ -143,7 +159,9 @@ class Worker:
             try:
                 if time.monotonic() >= self._audit_at:
                     await self._audit()
-                self._backlog = await self._claimer.fill(Wanted(self._queue, tuple(self.refused), root_id), tenant)
+                wanted = Wanted(self._queue, tuple(self.refused), root_id)
+                async with self._claiming:
+                    self._backlog = await self._claimer.fill(wanted, tenant, partial(self._must_look_again, wanted))
             except (Unavailable, NotFound):
                 self._audit_at = 0  # a claim may have committed unseen
             except Exception:
@@ -152,27 +170,40 @@ class Worker:
                 async with asyncio.timeout(self._database.poll_seconds):
                     await self._wake.wait()
 
+    def _must_look_again(self, wanted: Wanted) -> bool:
+        if due := time.monotonic() >= self._audit_at or len(self.refused) > len(wanted.refused_versions):
+            self._wake.set()
+        return due
+
     def _audit_now(self) -> None:
         self._audit_at = 0
         self._wake.set()
 
     async def _audit(self) -> None:
         """Stop runs that were cancelled or taken over, and hand back any that are ours in name only."""
-        before, reserved = dict(self._slots), set(self._reserved)
+        before, reserved, term = dict(self._slots), set(self._reserved), self._lease.term
         self._audit_at = time.monotonic() + (self._database.poll_seconds * 0.9 if before else _IDLE_AUDIT_SECONDS)
         held = await claims.held_by(self._database, self.id)
+        self._dropped &= held | before.keys()
         for key in before.keys() - held:
             before[key].stop()
         writing = {key for key, until in self._late_writes.values() if until > time.monotonic()}
-        for key in held - before.keys() - writing:
+
+        async def hand_back(key: RunKey) -> None:
             if key not in self._slots and key[:2] not in reserved and key[:2] not in self._reserved:
-                await self._database.transact(take_back, *key, crashed=False)
+                await self._database.transact(take_back, *key, crashed=key in self._dropped)
+
+        # Without a lease, the writes still in hand have not had their turn yet.
+        if term is not None and term == self._lease.term:
+            await for_each(held - before.keys() - writing, hand_back)
 
     def _on_lease_change(self) -> None:
         if lapsed := [slot for slot in self._slots.values() if slot.is_lapsed and not slot.task.cancelling()]:
             log.warning("The worker's lease lapsed, so it stops its %d runs", len(lapsed))
         for slot in lapsed:
             slot.stop()
+        soon = time.monotonic() + _LATE_WRITE_SECONDS
+        self._late_writes = {task: (key, max(until, soon)) for task, (key, until) in self._late_writes.items()}
         self._audit_now()
 
     async def _drive(self, slot: Slot) -> None:
@@ -201,6 +232,7 @@ class Worker:
         elif self._backlog:
             self._wake.set()
         if not slot.task.cancelled() and (error := slot.task.exception()):
+            self._dropped.add(slot.key)  # it counts as a crash, or the run would go round for ever
             log.error("Run %s was dropped, and will be handed back", slot.run.id, exc_info=error)
 
     def _late_write_done(self, task: asyncio.Task[None]) -> None:

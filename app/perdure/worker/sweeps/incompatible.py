@@ -8,6 +8,7 @@ from perdure.db.database import Database
 from perdure.db.tables.runs import runs
 from perdure.db.tables.workers import workers
 from perdure.operations.recovering import fail_incompatible
+from perdure.worker.isolation import for_each
 from perdure.worker.lease import Lease
 from perdure.worker.sweeps.takeover import IS_ALIVE
 
@@ -32,7 +33,8 @@ class IncompatibleRuns:
             stuck = select(*runs.c["tenant", "id", "version"]).where(
                 runs.c.queue == self._queue, runs.c.ready_at <= long_ago, runs.c.version.in_(hopeless)
             )
-            for run in await database.all(stuck.limit(_AT_ONCE)):
-                await database.transact(
-                    fail_incompatible, run["tenant"], run["id"], self._lease.refused[run["version"]]
-                )
+            lacking = self._lease.refused
+            await for_each(
+                await database.all(stuck.limit(_AT_ONCE)),
+                lambda run: database.transact(fail_incompatible, run["tenant"], run["id"], lacking[run["version"]]),
+            )

@@ -8,8 +8,10 @@ from perdure.db.database import Database
 from perdure.db.dialects import database_time
 from perdure.db.tables.runs import runs
 from perdure.db.tables.workers import workers
-from perdure.db.transaction import Transaction
+from perdure.db.transaction import Row, Transaction
+from perdure.errors import Unavailable
 from perdure.operations.recovering import take_back
+from perdure.worker.isolation import for_each
 from perdure.worker.lease import Lease
 
 _AT_ONCE = 200
@@ -28,17 +30,25 @@ class Takeover:
         self._database, self._lease = database, lease
         self._term = lease.term
         self._not_before = 0.0
+        self._saw_outage = False
 
     async def sweep(self) -> bool:
         # If our own lease lapsed, the database may have been down for all. The others get a moment to renew.
         if (term := self._lease.term) is None or term != self._term:
             self._term, self._not_before = term, time.monotonic() + _GRACE_SECONDS
+        if self._saw_outage:
+            await self._database.all(_ORPHANS)  # the moment counts from when it answers again
+            self._saw_outage, self._not_before = False, time.monotonic() + _GRACE_SECONDS
         if time.monotonic() < self._not_before:
             return False
-        orphans = await self._database.all(_ORPHANS)
-        for run in orphans:
-            await self._database.transact(take_back, run["tenant"], run["id"], run["attempt"], crashed=True)
-        return len(orphans) == _AT_ONCE
+        try:
+            return await for_each(await self._database.all(_ORPHANS), self._take_back) == _AT_ONCE
+        except Unavailable:  # an outage too short for our lease may still have outlasted another's
+            self._saw_outage = True
+            raise
+
+    async def _take_back(self, run: Row) -> None:
+        await self._database.transact(take_back, run["tenant"], run["id"], run["attempt"], crashed=True)
 
 
 async def forget_dead_workers(database: Database) -> None:
