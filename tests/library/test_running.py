@@ -135,6 +135,16 @@ async def test_closing_tells_waiters_and_keeps_their_runs(agents):
     assert (await agent.wait("r")).output == "hello"
 
 
+@on_sqlite
+async def test_overlapping_blocks_keep_the_agent_open(agents):
+    async with agents(model=(model := Held())) as agent:
+        waiter = asyncio.create_task(agent.run("hello"))
+        async with agent:
+            await model.reached.wait()
+        model.released.set()
+        assert (await waiter).output == "hello"
+
+
 @pytest.mark.parametrize("point", ["submit.before_commit", "submit.after_commit"])
 async def test_a_start_whose_answer_is_lost_is_not_doubled(agents, paid, point, monkeypatch):
     faults_left, seen = [Unavailable("gone")], []

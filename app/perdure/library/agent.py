@@ -111,21 +111,22 @@ class Agent:
         await self._hosts.close()
 
     async def __aenter__(self) -> Self:
+        self._hosts.enter()
         try:
             await self._working()
         except BaseException:
-            await self.close()
+            await self._hosts.leave()
             raise
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self.close()
+        await self._hosts.leave()
 
     def __enter__(self) -> Self:
         return background.call(self.__aenter__())
 
     def __exit__(self, *_: object) -> None:
-        self.close_sync()
+        background.call(self.__aexit__())
 
     async def run(self, input: Input, *, timeout: float | None = None, **options: Unpack[RunOptions]) -> Run:
         """Returns once the run has ended or needs a person, or else, as it then is, after `timeout` seconds."""

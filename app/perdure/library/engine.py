@@ -35,6 +35,7 @@ class Engine:
         self.reader = Principal(tenant, "library", frozenset({"viewer"}))
         self._concurrency, self._audience = concurrency, audience
         self._worker: Held[object] | None = None
+        self._closing = False
         self._relays: dict[str, asyncio.Task[None]] = {}
         self._waits: set[asyncio.Future[None]] = set()
 
@@ -53,11 +54,13 @@ class Engine:
     async def work(self) -> None:
         """Start the worker, which a process that only reads, decides or cancels never needs."""
         if self._worker is None or self._worker.is_over:
-            self._require_open()
+            if self._closing:
+                raise _closed()
             self._worker = Held(self.runtime.working(self._concurrency))
         await self._worker.value()
 
     async def _close(self) -> None:
+        self._closing = True
         if self._worker:
             await self._worker.close()
         relays = [*self._relays.values()]
@@ -69,7 +72,7 @@ class Engine:
 
     def _require_open(self) -> None:
         if self.runtime.watcher.closing:
-            raise PerdureError("The agent was closed; its unfinished runs go on when it is next opened", code="closed")
+            raise _closed()
 
     async def despite_outage(self, attempt: Callable[[], Awaitable[T]], seconds: float | None = None) -> T:
         """For what is safe to repeat."""
@@ -199,3 +202,7 @@ class Engine:
             ) as told:
                 async for event in told:
                     await self._audience.tell(root_id, event)
+
+
+def _closed() -> PerdureError:
+    return PerdureError("The agent was closed; its unfinished runs go on when it is next opened", code="closed")

@@ -63,6 +63,19 @@ class Hosts(Generic[T]):
     def __init__(self, opener: Callable[[], AbstractAsyncContextManager[T]]) -> None:
         self._opener = opener
         self._held: dict[asyncio.AbstractEventLoop, Held[T]] = {}
+        self._blocks: list[asyncio.AbstractEventLoop] = []
+        """The loop of each `with` block that is open."""
+
+    def enter(self) -> None:
+        self._blocks.append(asyncio.get_running_loop())
+
+    async def leave(self) -> None:
+        """Blocks may overlap, as a web server's requests do, so only the last one closes."""
+        self._blocks.remove(loop := asyncio.get_running_loop())
+        if not self._blocks:
+            await self.close()
+        elif loop not in self._blocks and (held := self._held.pop(loop, None)):
+            await held.close()
 
     async def get(self) -> T:
         loop = asyncio.get_running_loop()
