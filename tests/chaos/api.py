@@ -8,12 +8,14 @@ import httpx
 
 _TIMEOUT = 15
 _PAUSE = 0.2
+_MAX_FAILURES = 5
 
 
 class Api:
     def __init__(self, urls, keys, rng, evidence):
         """`keys` are one tenant's, by the name of the person."""
         self._urls, self._keys, self._rng, self._evidence = urls, keys, rng, evidence
+        self._failures = 0
         self._http = httpx.AsyncClient(timeout=_TIMEOUT, trust_env=False, verify=False)
 
     async def aclose(self):
@@ -53,12 +55,14 @@ class Api:
     async def _is_answer(self, response, expect):
         if response.status_code in expect:
             return True
-        if response.status_code != 503:
-            await response.aread()
-            what = f"{response.request.method} {response.url.path} gave {response.status_code}: {response.text[:200]}"
-            if response.status_code < 500:
-                raise Refused(what)
-            self._evidence.surprises.append(what)
+        if response.status_code == 503:
+            return False
+        await response.aread()
+        what = f"{response.request.method} {response.url.path} gave {response.status_code}: {response.text}"
+        self._failures += 1
+        if response.status_code < 500 or self._failures > _MAX_FAILURES:
+            raise Refused(what)
+        self._evidence.surprises.append(what)
         return False
 
     def _url(self, path):
