@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Literal, Self
 from sqlalchemy import select
 
 from perdure.agent.binding import Incompatible, bind
+from perdure.agent.hold import despite_outage
 from perdure.capabilities.assembly import Objects, open_catalog
 from perdure.capabilities.catalog import Catalog, LoadedAgent
 from perdure.db import schema
@@ -133,16 +134,18 @@ class Runtime:
             m for agent in self.catalog.agents.values() if (m := agent.definition.spec.model)
         )
         from perdure.agent.execution import Services
+        from perdure.worker.jobs import running_jobs
         from perdure.worker.worker import Worker
 
         services = Services(
             self.database, self.config, self.catalog, self.versions, self.tenants, GroupCommit(self.database)
         )
         worker = Worker(services, self.queue, concurrency, only)
-        await worker.open()
+        await despite_outage(worker.open)
         self.worker = worker
         try:
-            yield worker
+            async with contextlib.nullcontext() if only else running_jobs(services, self.queue):
+                yield worker
         finally:
             await worker.close()
             self.worker = None

@@ -20,6 +20,10 @@ class Settings(BaseSettings):
     drain_seconds: Duration = 25
     poll_seconds: Duration = 0.5
     incompatible_seconds: Duration = 300
+    public_url: str | None = None
+    """Where people reach the API, for links in messages."""
+    webhook_networks: str = ""
+    """Private networks that tenants' webhooks may point into, separated by commas."""
     secret_key: SecretStr | None = None
 
 

@@ -79,11 +79,8 @@ async def test_a_library_agent_installs_only_in_a_store_that_it_is_given(databas
 
 @pytest.mark.parametrize(("name", "problem"), [("store", None), ("InMemory", "an instance"), ("stor", "nothing named")])
 async def test_the_config_names_a_store(tmp_path, name, problem):
-    class WithStore(Config):
-        marketplace: str | None = None
-
     (tmp_path / "keep.py").write_text(f"from {__name__} import InMemory\nstore = InMemory()\n")
-    config = WithStore(
+    config = Config(
         agents={"main": {"model": "python/m"}}, plugins=[str(tmp_path / "keep.py")], marketplace=f"keep:{name}"
     )
     async with assemble(config, Objects(functions={"python/m": scripts.model})) as assembly:

@@ -7,6 +7,7 @@ from perdure.agent.checkpoints import Checkpoints
 from perdure.agent.execution import Execution, Outcome, Park, Services
 from perdure.agent.graph import run_graph
 from perdure.agent.hold import Hold, despite_outage
+from perdure.agent.remembering import on_completion
 from perdure.operations import ending, parking
 from perdure.operations.recovering import fail_attempt
 from perdure.runs import transitions
@@ -39,6 +40,8 @@ async def _let_go(execution: Execution, outcome: Outcome, checkpoint_id: str | N
     transact = execution.database.transact
     commit = await execution.recorder.last_commit()
     if isinstance(outcome, Ending):
+        if outcome.status == "completed":
+            commit.writes += on_completion(execution, outcome)
         await execution.persist(lambda: transact(ending.finish, commit, outcome))
     elif isinstance(outcome, Park):
         commit.steps += [waiting.step for waiting in outcome.waiting]

@@ -4,6 +4,7 @@ import mimetypes
 from dataclasses import replace
 from functools import partial
 
+from perdure.agent.briefing import briefing
 from perdure.agent.execution import Execution, Outcome
 from perdure.agent.model_call import call_model
 from perdure.errors import InvalidRequest, TooLarge
@@ -60,8 +61,7 @@ async def _request(execution: Execution, seq: int) -> ModelRequest:
     spec, definition = execution.spec, execution.binding.definition
     transcript = await execution.transcript(seq)
     prompt, messages = definition.prompt, transcript.messages
-    if spec.inputs or spec.outputs:
-        section = await execution.persist(lambda: handoffs.inputs_section(execution.workspace, spec))
+    if section := await briefing(execution):
         prompt = f"{prompt}\n\n{section}".strip()
     if transcript.has_content_parts:
         messages = await execution.persist(lambda: inline_files(transcript.messages, execution.workspace))

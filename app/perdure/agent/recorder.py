@@ -7,7 +7,7 @@ from typing import Any
 
 from perdure.agent.hold import Hold, despite_outage
 from perdure.db.clock import Clock
-from perdure.runs.commits import Commit, RunLost, Spent
+from perdure.runs.commits import Commit, RunLost, Spent, Write
 from perdure.runs.events import NewEvent
 from perdure.runs.group_commit import GroupCommit
 from perdure.runs.journal import StepRow
@@ -43,6 +43,10 @@ class Recorder:
     def stage(self, step: StepRow) -> None:
         self._next.steps = [*(other for other in self._next.steps if other.seq != step.seq), step]
 
+    def also(self, write: Write) -> None:
+        """Do this in the transaction that commits what has been staged."""
+        self._next.writes.append(write)
+
     def spend(self, spent: Spent) -> None:
         for name in Spent.__slots__:
             setattr(self._next.spent, name, getattr(self._next.spent, name) + getattr(spent, name))
@@ -52,7 +56,7 @@ class Recorder:
         """Return once all that has been gathered so far is durable."""
         async with self._turn:
             commit = self._take()
-            if not commit.steps and not commit.events:
+            if not (commit.steps or commit.events or commit.writes):
                 self._next = commit
                 return
             try:

@@ -10,6 +10,7 @@ from typing import Any
 from perdure.capabilities import mcp
 from perdure.capabilities.catalog import Catalog, Predicate
 from perdure.capabilities.decorators import as_plugin
+from perdure.capabilities.graphs import with_graphs
 from perdure.capabilities.index import Entry, Index, entries_of, listing_of, switches_of
 from perdure.capabilities.listing import TENANT_PLUGIN, MarketplaceStore, PluginListing
 from perdure.capabilities.plugin import PluginDescriptor
@@ -79,6 +80,7 @@ async def assemble(config: Config, objects: Objects | None = None) -> AsyncItera
         models = _models(config, list(roster.members.values()), sources, objects, problems)
         stack.push_async_callback(models.close)
         agents = {name: roster.loaded(member, objects.predicates) for name, member in roster.members.items()}
+        agents = with_graphs(agents, sources, objects.functions, problems)
         entries: list[Entry] = [*index.by_id.values(), *(e for m in roster.members.values() for e in m.tools.values())]
         tools = {entry.id: entry.tool for entry in entries if entry.tool}
         listings = tuple(listing_of(plugin) for plugin in plugins)
@@ -145,7 +147,7 @@ def _models(
             member.spec = member.spec.model_copy(update={"model": _PYTHON + member.name})
             functions[_PYTHON + member.name] = delegated.model_function
         elif not model:
-            if not delegated:  # which uses its parent's
+            if not delegated and not member.spec.graph:  # which uses its parent's
                 problems.append(Problem("error", where, "is required, as in openai/gpt-4o"))
         elif model.startswith(_PYTHON) and model not in functions:
             try:
@@ -163,7 +165,7 @@ def _models(
 def _store(config: Config, sources: Sources, objects: Objects, problems: list[Problem]) -> MarketplaceStore | None:
     store: object = objects.marketplace
     try:
-        if store is None and (reference := getattr(config, "marketplace", None)):
+        if store is None and (reference := config.marketplace):
             store = sources.find(reference)
         if store is None or (isinstance(store, MarketplaceStore) and not isinstance(store, type)):
             return store

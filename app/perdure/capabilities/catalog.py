@@ -19,6 +19,8 @@ class AgentCode:
 
     predicates: Mapping[str, Predicate] = field(default_factory=dict)
     """By the `when` of the gate that each belongs to."""
+    graph: object = None
+    """The user's own LangGraph graph."""
 
 
 @dataclass(frozen=True)

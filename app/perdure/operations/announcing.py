@@ -13,3 +13,11 @@ async def announce(tx: Transaction, run: RunRow, what: str, approval: Approval, 
     fields = {"step", "kind", "tool", "arguments", "summary", "reason", "status", "decision", "expires_at"}
     data = {"approval_id": approval.id, **approval.model_dump(mode="json", include=fields), **details}
     await events.append(tx, run, [NewEvent(f"approval.{what}", tx.now, data)])
+
+
+async def announce_run(tx: Transaction, run: RunRow, event: NewEvent) -> None:
+    """The run has ended or begun to wait. The event is already in its log."""
+
+
+async def announce_execution(tx: Transaction, run: RunRow, event: NewEvent) -> None:
+    """A call that a person was asked about has started or finished. The event is already in the run's log."""

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from perdure.approvals import store as approvals
 from perdure.db.transaction import Transaction
-from perdure.operations.announcing import announce
+from perdure.operations.announcing import announce, announce_run
 from perdure.records import Approval
 from perdure.runs import events, rows, sessions, transitions, waits
 from perdure.runs.commits import Commit
@@ -19,6 +19,7 @@ async def finish(tx: Transaction, commit: Commit, ending: Ending) -> None:
     """By the run's own worker. A running run waits for nothing, so there is nothing to withdraw."""
     following = await _leave_session(tx, commit.run)
     await transitions.finish(tx, commit, ending)
+    await announce_run(tx, commit.run, ending.event(tx))
     await _pass_on(tx, commit.run, following)
 
 
@@ -62,6 +63,7 @@ async def _stop(tx: Transaction, run: RunRow, ending: Ending, pending: list[Appr
     if ending.status == "cancelled" and run.options.get("stream"):
         ending = replace(ending, output=await events.unfinished_text(tx, run) or None)
     await transitions.end(tx, run, ending)
+    await announce_run(tx, run, ending.event(tx))
 
 
 async def _leave_session(tx: Transaction, run: RunRow) -> RunRow | None:

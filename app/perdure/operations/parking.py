@@ -6,7 +6,7 @@ from datetime import datetime
 from perdure.approvals import policy
 from perdure.approvals import store as approvals
 from perdure.db.transaction import Transaction
-from perdure.operations.announcing import announce
+from perdure.operations.announcing import announce, announce_run
 from perdure.records import Approval, ApprovalKind
 from perdure.runs import events, journal, rows, transitions, versions, waits
 from perdure.runs.commits import Commit
@@ -61,7 +61,9 @@ async def park(tx: Transaction, commit: Commit, needs: list[Need], checkpoint_id
     await transitions.park(tx, commit, checkpoint_id)
     new = [await _wait_for(tx, run, need) for need in needs]
     await waits.add(tx, run, new)
-    await events.append(tx, run, [NewEvent("run.waiting", tx.now, {"for": sorted({wait.kind for wait in new})})])
+    waiting = NewEvent("run.waiting", tx.now, {"for": sorted({wait.kind for wait in new})})
+    await events.append(tx, run, [waiting])
+    await announce_run(tx, run, waiting)
 
 
 async def _wait_for(tx: Transaction, run: RunRow, need: Need) -> Wait:

@@ -3,6 +3,7 @@
 from perdure.approvals import store as approvals
 from perdure.db.scope import Scope
 from perdure.db.transaction import Transaction
+from perdure.operations.announcing import announce_execution
 from perdure.operations.ending import end_run, lock_with_session, withdraw
 from perdure.runs import events, journal, rows, transitions, waits
 from perdure.runs.events import NewEvent
@@ -62,5 +63,7 @@ async def record_late_result(
     for approval in asked:
         await withdraw(tx, run, approval, "The call's worker reported back after all.")
     await events.append(tx, run, new_events)
+    for event in new_events if "approval_id" in stored.data else ():
+        await announce_execution(tx, run, event.with_data(approval_id=stored.data["approval_id"]))
     await waits.settle(tx, run, step.seq)
     return True

@@ -1,5 +1,6 @@
 """A worker's writes. Each checks the run's attempt number, so a worker that was replaced changes nothing."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -34,6 +35,9 @@ _FENCED = (
 _PASS_UP = BOUND.update(runs).where(THIS_RUN).values(_ADD_USAGE)
 
 
+Write = Callable[[Transaction], Awaitable[object]]
+
+
 class RunLost(Exception):
     """The run is no longer this worker's: it was cancelled, or taken over."""
 
@@ -54,6 +58,8 @@ class Commit:
     steps: list[StepRow] = field(default_factory=list)
     events: list[NewEvent] = field(default_factory=list)
     spent: Spent = field(default_factory=Spent)
+    writes: list[Write] = field(default_factory=list)
+    """More to do behind the same fence."""
 
     @property
     def is_progress(self) -> bool:
@@ -74,6 +80,8 @@ async def apply(tx: Transaction, commit: Commit, *more_events: NewEvent, **colum
         await tx.execute(_PASS_UP, [{"of_tenant": run.tenant, "of_run": above, **usage} for above in run.ancestor_ids])
     await journal.write(tx, run, commit.steps)
     await events.insert_reserved(tx, run, new_events, last_own if last_of_root is None else last_of_root)
+    for write in commit.writes:
+        await write(tx)
 
 
 async def was_applied(reader: Reader, commit: Commit) -> bool:

@@ -34,6 +34,9 @@ class NewEvent(NamedTuple):
     at: datetime
     data: Json
 
+    def with_data(self, **more: object) -> "NewEvent":
+        return self._replace(data=self.data | more)
+
 
 def events_topic(tenant: str, root_id: str) -> str:
     return f"events/{tenant}/{root_id}"

@@ -58,7 +58,7 @@ class GroupCommit:
     async def commit(self, commit: Commit) -> None:
         """Raises `RunLost`, or `Unavailable`, after which it is safe to send the same commit again."""
         database = self._database
-        if not commit.run.parent_id and not database.behind_pooler:
+        if not commit.run.parent_id and not commit.writes and not database.behind_pooler:
             applied: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
             self._waiting.append((commit, applied))
             if not self._writer or self._writer.done():

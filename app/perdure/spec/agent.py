@@ -80,6 +80,8 @@ class Handoff(Section):
 
 class AgentSpec(Section):
     model: str | None = None
+    graph: str | None = None
+    """A LangGraph graph in a plugin file, as `file:name`, in place of a model."""
     system_prompt: str = ""
     description: str = ""
     tools: Names = ()

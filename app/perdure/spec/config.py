@@ -6,11 +6,14 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_validator
 
 from perdure.spec.agent import AgentSpec
-from perdure.spec.base import Names, Section, any_case, listed
+from perdure.spec.base import Section, any_case, listed
 from perdure.spec.mcp import McpSpec
+from perdure.spec.memory import ImprovementSpec, MemorySpec
 from perdure.spec.problems import Problem
 from perdure.spec.provider import ProviderSpec
 from perdure.spec.sandbox import MountSpec, SandboxSpec
+from perdure.spec.schedules import ScheduleSpec
+from perdure.spec.webhooks import NotificationSpec, WebhookSpec
 
 NOT_IN_EFFECT = {
     "memory": "long-term memory is not available in this version; a session still keeps its whole conversation",
@@ -81,28 +84,9 @@ class StudioSpec(Section):
     custom_ui: ConfigPath | None = None
 
 
-class ImprovementSpec(Section):
-    enabled: bool = False
-    model: str | None = None
-    skills: Names = ()
-
-
 class LogsSpec(Section):
     rotation: Annotated[Literal["daily", "none"], BeforeValidator(any_case)] = "daily"
     keep_days: int | None = Field(default=30, ge=0)
-
-
-class MemorySpec(Section):
-    backend: str = "local"
-    user_id: str | None = None
-    auto_remember: bool = True
-    inject_limit: int = Field(default=5, ge=0)
-    compression: Annotated[
-        Literal["auto", "aggressive", "off"],
-        BeforeValidator(lambda value: "off" if value is False else any_case(value)),  # YAML reads a bare `off` as false
-    ] = "auto"
-    ltm_path: str | None = None
-    task_summaries: bool = False
 
 
 class Config(Section):
@@ -118,6 +102,9 @@ class Config(Section):
     agents: dict[Annotated[str, AfterValidator(_agent_name)], AgentSpec] = Field(min_length=1)
     marketplace: str | None = None
     """A store for the catalogue, as `plugin_file:name`. By default it is kept in the database."""
+    webhooks: Annotated[tuple[WebhookSpec, ...], BeforeValidator(listed)] = ()
+    notifications: Annotated[tuple[NotificationSpec, ...], BeforeValidator(listed)] = ()
+    schedules: dict[str, ScheduleSpec] = Field(default_factory=dict)
     serve: ServeSpec = ServeSpec()
     studio: StudioSpec = StudioSpec()
     improvement: ImprovementSpec = ImprovementSpec()

@@ -17,6 +17,7 @@ from typing import Any
 from perdure.agent.execution import Execution, Outcome, Waiting
 from perdure.capabilities.base import Tool, ToolContext
 from perdure.ids import new_id
+from perdure.operations.announcing import announce_execution
 from perdure.operations.parking import Need, Question, Timer
 from perdure.records import ApprovalKind
 from perdure.runs.events import NewEvent
@@ -84,8 +85,14 @@ class Call:
 
     async def finish(self, result: str, *, is_error: bool = False, **data: Any) -> None:
         step, event = self.finished(result, is_error=is_error, **data)
-        self.execution.recorder.emit(event.type, **event.data)
+        self.emit(event)
         await self.execution.commit(step)
+
+    def emit(self, event: NewEvent) -> None:
+        execution = self.execution
+        execution.recorder.emit(event.type, **event.data)
+        if "approval_id" in event.data:
+            execution.recorder.also(lambda tx: announce_execution(tx, execution.run, event))
 
     async def refuse(self, why: str, **data: Any) -> None:
         """Tell the model why nothing was run."""

@@ -62,7 +62,7 @@ class Invocation:
     async def __aenter__(self) -> "Invocation":
         call, execution = self._call, self._call.execution
         event, before, tries = call.started_event(), call.step, call.step.data.get("tries", 0) + 1
-        execution.recorder.emit(event.type, **event.data)
+        call.emit(event)
         call.step = call.step.becomes("started", tries=tries, waiting_for=None, due_at=None, still_running=None)
         self._intent = f"{execution.run.attempt}.{tries}"
         deadline = (call.now + timedelta(seconds=call.timeout)).isoformat()

@@ -1,0 +1,39 @@
+"""Finds the users' own graphs that agents name under `graph`."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from perdure.capabilities.catalog import LoadedAgent
+from perdure.capabilities.sources import Sources
+from perdure.errors import ConfigError
+from perdure.spec.problems import Problem
+
+_FOR_MODELS_ONLY = ("model", "tools", "skills", "mcps", "builtins", "guards", "output_schema")
+
+
+def with_graphs(
+    agents: Mapping[str, LoadedAgent], sources: Sources, given: Mapping[str, object], problems: list[Problem]
+) -> dict[str, LoadedAgent]:
+    loaded = dict(agents)
+    for name, agent in agents.items():
+        if reference := (spec := agent.definition.spec).graph:
+            try:
+                if unused := [key for key in _FOR_MODELS_ONLY if getattr(spec, key, None)]:
+                    raise ConfigError(f"a graph runs its own code, so `{unused[0]}` would have no effect; remove one")
+                graph = _compiled(given[reference] if reference in given else sources.find(reference), reference)
+                loaded[name] = replace(agent, code=replace(agent.code, graph=graph))
+            except ConfigError as error:
+                problems.append(Problem("error", f"agents.{name}.graph", error.message))
+    return loaded
+
+
+def _compiled(graph: object, reference: str) -> object:
+    if isinstance(graph, type) or not (hasattr(graph, "compile") or hasattr(graph, "builder")):
+        raise ConfigError(f"{reference!r} is not a LangGraph StateGraph")
+    try:
+        compiled = graph.compile() if hasattr(graph, "compile") else graph
+    except Exception as error:
+        raise ConfigError(f"{reference!r} does not compile: {error}") from None
+    if getattr(compiled, "interrupt_before_nodes", None) or getattr(compiled, "interrupt_after_nodes", None):
+        raise ConfigError(f"{reference!r} has static breakpoints, which ask nobody; call interrupt() in a node")
+    return compiled
