@@ -46,9 +46,10 @@ class PostgresServer:
 
     def _dsn(self, without: tuple[str, ...]) -> str:
         query = {key: value for key, value in self.url.query.items() if not key.startswith(without)}
-        base = self.url.set(query={}, password=None).render_as_string()
-        if self.url.password:
-            query["password"] = self.url.password
+        url = self.url
+        base = URL.create(url.drivername, url.username, None, url.host, url.port, url.database).render_as_string()
+        if url.password:
+            query["password"] = url.password
         # libpq reads "+" as itself, not as a space.
         return f"{base}?{urlencode(query, doseq=True, quote_via=quote)}" if query else base
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from sqlalchemy import Connection, column, func, inspect, select, table
+from sqlalchemy.exc import DBAPIError
 
 from perdure.db.database import Database
 from perdure.db.transaction import Transaction
@@ -55,7 +56,7 @@ async def upgrade(database: Database) -> None:
     def run_alembic(connection: Connection) -> None:
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
-        command.upgrade(config, "head")
+        command.upgrade(config, f"{head():04}")
 
     async def apply_migrations(tx: Transaction) -> bool:
         if database.is_postgres and not await try_schema_lock(tx):
@@ -64,8 +65,11 @@ async def upgrade(database: Database) -> None:
             await tx.connection.run_sync(run_alembic)
         return True
 
-    while not (await database.transact(apply_migrations)):  # noqa: ASYNC110
-        await asyncio.sleep(0.1)
+    try:
+        while not (await database.transact(apply_migrations)):  # noqa: ASYNC110
+            await asyncio.sleep(0.1)
+    except DBAPIError as error:  # such as a role that may not create tables
+        raise ConfigError(f"Can't migrate the database at {database.location}: {error.orig}") from None
 
 
 async def try_schema_lock(tx: Transaction) -> bool:
