@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from perdure.spec.base import Names, Section
+from perdure.spec.base import Names, Section, any_case
 
 
 class MemorySpec(Section):
