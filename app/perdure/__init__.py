@@ -7,6 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from perdure.agent.workflows.nodes import call_agent, node_context
     from perdure.capabilities.base import DidNotHappen, Happened, OutcomeUnknown, Retry, ToolContext, ToolError
     from perdure.capabilities.decorators import agent_skill, agent_subagent, agent_tool, plugin
     from perdure.capabilities.listing import MarketplaceStore, PluginListing
@@ -65,11 +66,14 @@ __all__ = [
     "agent_skill",
     "agent_subagent",
     "agent_tool",
+    "call_agent",
+    "node_context",
     "plugin",
     "tool",
 ]
 
 _MODULES = {
+    "agent.workflows.nodes": "call_agent node_context",
     "capabilities.base": "DidNotHappen Happened OutcomeUnknown Retry ToolContext ToolError",
     "capabilities.decorators": "agent_skill agent_subagent agent_tool plugin",
     "capabilities.listing": "MarketplaceStore PluginListing",

@@ -10,7 +10,8 @@ from pydantic import AfterValidator, Field
 from perdure.errors import InvalidRequest
 from perdure.text import printable
 
-_SLUG = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:@+-]{0,127}")
+SLUG_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_.:@+-]{0,127}"
+_SLUG = re.compile(SLUG_PATTERN)
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
 MAX_LABEL = 200
 

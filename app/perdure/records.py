@@ -161,6 +161,15 @@ class Event(Record):
     data: Json
 
 
+class Signal(Record):
+    run_id: str
+    name: str
+    number: int
+    """Its place among the signals sent to the run and its sub-agents."""
+    sent_by: str
+    created_at: datetime
+
+
 class Page(Record, Generic[T]):
     model_config = ConfigDict(use_attribute_docstrings=False)  # pydantic can't find a generic model's source
 

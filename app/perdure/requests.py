@@ -1,9 +1,11 @@
 """What callers send, checked in the same way whichever way it came in."""
 
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
+    AwareDatetime,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -14,7 +16,7 @@ from pydantic import (
 )
 
 from perdure.errors import InvalidRequest
-from perdure.ids import Label
+from perdure.ids import SLUG_PATTERN, Label
 from perdure.spec.gate import DecisionKind
 from perdure.text import Json, dumps, plain_json, printable, shortened
 
@@ -48,6 +50,12 @@ def _content(value: str | list[Json]) -> str | list[Json]:
     return value
 
 
+def _plausible(moment: datetime) -> datetime:
+    if not 1970 < moment.year < 9000:
+        raise ValueError("is not a time that a run could start at")
+    return moment.astimezone(UTC)
+
+
 Content = Annotated[str | list[Json], _json_within(MAX_INPUT_CHARS), AfterValidator(_content)]
 Metadata = Annotated[Json, _json_within(MAX_METADATA_CHARS)]
 Message = Annotated[Any, _json_within(MAX_MESSAGE_CHARS)]
@@ -74,6 +82,15 @@ class RunRequest(Request):
     """Record the model's text as `model.delta` events while it is written."""
     on_busy: OnBusy = "queue"
     """What to do if the session has an unfinished run."""
+    start_at: Annotated[AwareDatetime, AfterValidator(_plausible)] | None = None
+    """Stay queued until then. It keeps its place in its session meanwhile."""
+    improve: StrictBool | None = None
+    """Whether improvement signals may be drawn from it. By default, as the config says."""
+
+
+class SignalRequest(Request):
+    name: Annotated[str, Field(pattern=f"^{SLUG_PATTERN}$")]
+    payload: Message = None
 
 
 class Decision(Request):

@@ -73,7 +73,7 @@ def upgrade() -> None:
     op.create_index(
         "perdure_runs_by_agent",
         "perdure_runs",
-        ["tenant", "agent", "created_at"],
+        ["tenant", "agent", "created_at", "id"],
         unique=False,
         postgresql_where=sa.text("parent_id IS NULL"),
         sqlite_where=sa.text("parent_id IS NULL"),
@@ -89,7 +89,7 @@ def upgrade() -> None:
     op.create_index(
         "perdure_runs_by_status",
         "perdure_runs",
-        ["tenant", "status", "created_at"],
+        ["tenant", "status", "created_at", "id"],
         unique=False,
         postgresql_where=sa.text("parent_id IS NULL"),
         sqlite_where=sa.text("parent_id IS NULL"),
@@ -97,7 +97,7 @@ def upgrade() -> None:
     op.create_index(
         "perdure_runs_by_user",
         "perdure_runs",
-        ["tenant", "user_id", "created_at"],
+        ["tenant", "user_id", "created_at", "id"],
         unique=False,
         postgresql_where=sa.text("parent_id IS NULL AND user_id <> ''"),
         sqlite_where=sa.text("parent_id IS NULL AND user_id <> ''"),
@@ -228,7 +228,7 @@ def upgrade() -> None:
     op.create_index(
         "perdure_approvals_by_user",
         "perdure_approvals",
-        ["tenant", "user_id", "created_at"],
+        ["tenant", "user_id", "created_at", "id"],
         unique=False,
         postgresql_where=sa.text("user_id IS NOT NULL"),
         sqlite_where=sa.text("user_id IS NOT NULL"),

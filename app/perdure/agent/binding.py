@@ -82,6 +82,8 @@ def _missing(binding: Binding, catalog: Catalog) -> list[str]:
     definition, model = binding.definition, binding.model_spec.model
     missing = [f"the tool '{tool.name}'" for tool in definition.tools if tool.name not in binding.tools]
     missing += [f"the agent '{name}'" for name in definition.spec.agents if name not in catalog.agents]
-    if model and catalog.models.lacks(model):
+    if definition.spec.graph and binding.code.graph is None:
+        missing.append(f"the graph '{definition.spec.graph}'")
+    if model and not definition.spec.graph and catalog.models.lacks(model):
         missing.append(f"the model '{model}'")
     return missing

@@ -2,23 +2,46 @@
 
 import asyncio
 import contextlib
-from typing import Any
+import copy
+import random
+from collections.abc import Awaitable, Callable, Iterator
+from typing import Any, TypeVar
 
 from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
 from perdure.db import engines
 from perdure.db.database import Database
 from perdure.db.location import PostgresServer, SqliteFile
+from perdure.db.transaction import Transaction
+from perdure.errors import Unavailable
+from perdure.faults import fault_point
+from perdure.runs import rows
+from perdure.runs.commits import RunLost
+from perdure.runs.rows import RunRow
+
+T = TypeVar("T")
+Use = Callable[[BaseCheckpointSaver[Any]], Awaitable[T]]
 
 STRICT = JsonPlusSerializer(allowed_msgpack_modules=None)
 """Loading a checkpoint imports nothing that it names."""
 _CONNECTIONS = 4
+# With the timeout, a process that freezes here loses its lock no later than its lease.
+_FENCE = """
+SELECT set_config('idle_in_transaction_session_timeout', %s, true) FROM perdure_runs
+WHERE tenant = %s AND id = %s AND attempt = %s AND status = 'running' FOR SHARE
+"""
 _SETUP_LOCK = 0x70657264_00000002
 
 
 def thread_id(tenant: str, run_id: str) -> str:
     return f"{tenant}/{run_id}"
+
+
+def next_version(current: str | None) -> str:
+    """As the stock savers number a channel's values. The random part keeps a stale worker's apart from ours."""
+    return f"{int(current.partition('.')[0]) + 1 if current else 1:032}.{random.getrandbits(48):016}"
 
 
 class Checkpoints:
@@ -40,6 +63,48 @@ class Checkpoints:
         from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 
         return AsyncPostgresSaver(self._connection, serde=STRICT)
+
+    async def read(self, serde: SerializerProtocol, use: Use[T]) -> T:
+        """Raises `Unavailable` while the database is."""
+        with self._as_outage():
+            saver = copy.copy(await self.saver())
+            saver.serde = serde
+            return await use(saver)
+
+    async def write_fenced(self, run: RunRow, serde: SerializerProtocol, use: Use[T]) -> T:
+        """Write only while the run is on this attempt, and keep it so meanwhile. Raises `RunLost` otherwise."""
+
+        async def write_checkpoint(tx: Transaction) -> T:
+            # SQLite's one write lock is held from here to the end, which no other file's write can get around.
+            stored = await rows.find(tx, run.tenant, run.id)
+            if not stored or (stored.status, stored.attempt) != ("running", run.attempt):
+                raise RunLost
+            return await self.read(serde, use)
+
+        if not self._database.is_postgres:
+            return await self._database.transact(write_checkpoint)
+        from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
+
+        with self._as_outage():
+            await self.saver()
+            async with self._connection.connection() as connection, connection.transaction():
+                idle_ms = str(int(self._database.settings.lease_seconds * 1000))
+                if not await (await connection.execute(_FENCE, (idle_ms, run.tenant, run.id, run.attempt))).fetchone():
+                    raise RunLost
+                fault_point("write_checkpoint.before_commit")
+                written = await use(AsyncPostgresSaver(connection, serde=serde))
+        fault_point("write_checkpoint.after_commit")
+        return written
+
+    @contextlib.contextmanager
+    def _as_outage(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            lost_connection = any(kind.__name__ == "OperationalError" for kind in type(error).__mro__)
+            if self._database.is_postgres and lost_connection and getattr(error, "sqlstate", None) is None:
+                raise Unavailable(f"The database at {self._database.location} is unavailable") from None
+            raise engines.passing_fault(error, self._database.location) or error from None
 
     async def aclose(self) -> None:
         if connection := self._connection:

@@ -8,6 +8,7 @@ from perdure.agent.execution import Execution, Outcome, Park, Services
 from perdure.agent.graph import run_graph
 from perdure.agent.hold import Hold, despite_outage
 from perdure.agent.remembering import on_completion
+from perdure.agent.workflows.running import run_workflow
 from perdure.operations import ending, parking
 from perdure.operations.recovering import fail_attempt
 from perdure.runs import transitions
@@ -24,7 +25,10 @@ async def drive(services: Services, checkpoints: Checkpoints, run: RunRow, bindi
     try:
         await execution.load()
         execution.recorder.emit("run.started", attempt=run.attempt)
-        await _let_go(execution, *await run_graph(execution, checkpoints))
+        if execution.spec.graph:
+            await _let_go(execution, await run_workflow(execution, checkpoints), None)
+        else:
+            await _let_go(execution, *await run_graph(execution, checkpoints))
     except RunLost:
         raise
     except Exception as error:

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import random
 from collections.abc import Awaitable, Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -19,7 +18,7 @@ from langgraph.checkpoint.base import (
 from langgraph.graph import START, StateGraph
 from langgraph.types import Command, interrupt
 
-from perdure.agent.checkpoints import STRICT, Checkpoints, thread_id
+from perdure.agent.checkpoints import STRICT, Checkpoints, next_version, thread_id
 from perdure.agent.execution import Execution, Outcome
 from perdure.agent.model_turn import take_turn
 from perdure.agent.tool_turn import make_calls
@@ -70,8 +69,7 @@ class _AtExit(BaseCheckpointSaver[str]):
         _current.get().writes.append((writes, task_id, task_path))
 
     def get_next_version(self, current: str | None, channel: None) -> str:
-        """As the stock savers number them. The random part keeps a stale worker's values apart from ours."""
-        return f"{int(current.partition('.')[0]) + 1 if current else 1:032}.{random.getrandbits(48):016}"
+        return next_version(current)
 
 
 async def _node(work: Callable[[Execution, int], Awaitable[int | Outcome]], state: State, then: str) -> Command[Any]:

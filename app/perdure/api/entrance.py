@@ -1,5 +1,6 @@
 """What every request passes before it is routed: the root path, the key, and the limit on its body."""
 
+import asyncio
 import logging
 
 from starlette.requests import ClientDisconnect
@@ -8,7 +9,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from perdure.api import auth
 from perdure.api.body import BODY, Body
 from perdure.api.errors import failure, no_route, response_to
-from perdure.errors import PerdureError
+from perdure.errors import PerdureError, Unavailable
 from perdure.ids import new_id
 from perdure.runtime import Runtime
 
@@ -46,6 +47,11 @@ class Entrance:
             await self._admit(scope, body, answer)
         except ClientDisconnect:
             pass
+        except asyncio.CancelledError:
+            if answered or not self._runtime.watcher.closing:
+                raise
+            # The drain is over. Uvicorn would answer with a bare 500.
+            await response_to(Unavailable("The server stopped in the middle of a request"))(scope, body, answer)
         except Exception as error:
             if answered:
                 raise

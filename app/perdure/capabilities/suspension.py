@@ -11,3 +11,19 @@ class Delegate:
 
     agent: str
     input: str | list[Json]
+
+
+@dataclass(frozen=True)
+class Sleep:
+    seconds: float
+
+
+@dataclass(frozen=True)
+class AwaitSignal:
+    name: str
+    timeout_seconds: float | None
+
+
+@dataclass(frozen=True)
+class AskHuman:
+    question: str

@@ -21,9 +21,9 @@ from perdure.library.listeners import Audience
 from perdure.library.options import Acting, AgentOptions, HostOptions, InSession, OnRun, RunOptions, refuse_unknown
 from perdure.library.placement import Placement
 from perdure.library.streaming import RunStream
-from perdure.operations import deciding, ending, reading
-from perdure.records import Approval, ApprovalStatus, Run, Step
-from perdure.requests import Decision, ResumeRequest, RunRequest, checked
+from perdure.operations import deciding, ending, reading, signalling
+from perdure.records import Approval, ApprovalStatus, Run, Signal, Step
+from perdure.requests import Decision, ResumeRequest, RunRequest, SignalRequest, checked
 from perdure.runtime import Runtime
 from perdure.spec.config import Config
 from perdure.spec.loader import load_config
@@ -229,6 +229,24 @@ class Agent:
         approval = await engine.database.transact(deciding.decide, who, approval_id, vote)
         engine.relay(asked.root_id)
         return approval
+
+    async def signal(
+        self,
+        run_id: str,
+        name: str,
+        payload: Any = None,
+        *,
+        idempotency_key: str | None = None,
+        **options: Unpack[Acting],
+    ) -> Signal:
+        """It is kept until the run waits for it. This does not wait for the run."""
+        refuse_unknown(options, Acting.__annotations__)
+        who, request = self._place.acting(options), checked(SignalRequest, name=name, payload=payload)
+        engine = await self._hosts.get()
+        engine.attend(run := await engine.own(run_id))
+        sent = await engine.database.transact(signalling.send_signal, who, run.id, request, idempotency_key)
+        engine.relay(run.root_id)
+        return sent
 
     async def get(self, run_id: str | None = None, **session: Unpack[InSession]) -> Run:
         refuse_unknown(session, InSession.__annotations__)

@@ -72,6 +72,6 @@ async def _leave_session(tx: Transaction, run: RunRow) -> RunRow | None:
 
 async def _pass_on(tx: Transaction, run: RunRow, following: RunRow | None) -> None:
     if following:
-        await transitions.make_ready(tx, following)
+        await waits.until_start(tx, following)
     if run.parent_id and run.parent_seq is not None:
         await waits.settle(tx, await rows.lock(tx, run.tenant, run.root_id, run.parent_id), run.parent_seq)

@@ -8,7 +8,7 @@ from perdure.approvals import store as approvals
 from perdure.db.transaction import Transaction
 from perdure.operations.announcing import announce, announce_run
 from perdure.records import Approval, ApprovalKind
-from perdure.runs import events, journal, rows, transitions, versions, waits
+from perdure.runs import events, journal, rows, signals, transitions, versions, waits
 from perdure.runs.commits import Commit
 from perdure.runs.events import NewEvent
 from perdure.runs.rows import RunRow
@@ -38,6 +38,13 @@ class Timer:
 
 
 @dataclass(frozen=True)
+class AwaitedSignal:
+    seq: int
+    name: str
+    due_at: datetime | None
+
+
+@dataclass(frozen=True)
 class NewChild:
     seq: int
     id: str
@@ -53,25 +60,31 @@ class StoppedChild:
     id: str
 
 
-Need = Question | Timer | NewChild | StoppedChild
+Need = Question | Timer | AwaitedSignal | NewChild | StoppedChild
 
 
 async def park(tx: Transaction, commit: Commit, needs: list[Need], checkpoint_id: str | None) -> None:
     run = commit.run
     await transitions.park(tx, commit, checkpoint_id)
-    new = [await _wait_for(tx, run, need) for need in needs]
+    if not (new := [wait for need in needs if (wait := await _wait_for(tx, run, need))]):
+        await transitions.make_ready(tx, await rows.lock(tx, run.tenant, run.root_id, run.id))
+        return
     await waits.add(tx, run, new)
     waiting = NewEvent("run.waiting", tx.now, {"for": sorted({wait.kind for wait in new})})
     await events.append(tx, run, [waiting])
     await announce_run(tx, run, waiting)
 
 
-async def _wait_for(tx: Transaction, run: RunRow, need: Need) -> Wait:
+async def _wait_for(tx: Transaction, run: RunRow, need: Need) -> Wait | None:
+    """None if it is over already. The root is locked, so a signal can't slip between this and the wait."""
     match need:
         case Question():
             return Wait(need.seq, "approval", need.id, policy.next_deadline(await _ask(tx, run, need)))
         case Timer():
             return Wait(need.seq, "timer", due_at=need.due_at)
+        case AwaitedSignal():
+            early = await signals.take(tx, run, need.seq, need.name)
+            return None if early else Wait(need.seq, "signal", need.name, need.due_at)
         case NewChild():
             await versions.store(tx, run.tenant, need.definition)
             await transitions.create(tx, _child_of(tx, run, need))

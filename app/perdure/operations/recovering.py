@@ -1,5 +1,7 @@
 """Puts right what a dead, frozen or outdated worker left behind."""
 
+from collections.abc import Mapping
+
 from perdure.approvals import store as approvals
 from perdure.db.scope import Scope
 from perdure.db.transaction import Transaction
@@ -23,8 +25,17 @@ async def take_back(tx: Transaction, tenant: str, run_id: str, attempt: int, *, 
         message = f"{MAX_CRASHES} workers in a row died running it, with no step finished between"
         await end_run(tx, run, Ending.failure("too_many_crashes", message))
         return
-    await events.append(tx, run, [NewEvent("run.taken_over", tx.now, {"from_worker": run.worker_id})])
+    await events.append(tx, run, [transitions.taken_over(tx, run.worker_id)])
     await transitions.take_back(tx, run, crashed=crashed)
+
+
+async def take_over(tx: Transaction, orphans: Mapping[str, list[tuple[str, int]]]) -> list[tuple[str, str, int]]:
+    """Requeue a dead worker's runs, given by tenant, in one commit. Return those that need `take_back` one by one."""
+    left = []
+    for tenant, attempts in orphans.items():
+        done = await transitions.take_over_many(tx, tenant, attempts, MAX_CRASHES - 1)
+        left += [(tenant, run_id, attempt) for run_id, attempt in attempts if run_id not in done]
+    return left
 
 
 async def fail_attempt(tx: Transaction, held: RunRow, ending: Ending) -> None:

@@ -7,7 +7,7 @@ from perdure.errors import Conflict, Forbidden
 from perdure.ids import checked_slug, new_id
 from perdure.operations.ending import CANCELLED, end_run
 from perdure.requests import RunRequest
-from perdure.runs import rows, sessions, transitions
+from perdure.runs import rows, sessions, transitions, waits
 from perdure.runs.rows import RunRow
 from perdure.tenants.principal import Principal
 from perdure.text import digest
@@ -36,21 +36,29 @@ def chosen_run_id(who: Principal, run_id: str | None, idempotency_key: str | Non
 async def submit(tx: Transaction, submission: Submission) -> tuple[RunRow, bool]:
     """Return the run, and whether this made it."""
     run = _new_run(tx, submission)
-    if submission.repeatable and (earlier := await rows.find(tx, run.tenant, run.id)):
-        if earlier.request_hash != run.request_hash:
-            raise Conflict("That idempotency key or run id was used for another request", code="idempotency_conflict")
+    if submission.repeatable and (earlier := await _earlier(tx, run)):
         return earlier, False
     has_turn = await sessions.join(tx, run)
     if not has_turn and submission.request.on_busy != "queue":
         await _make_way(tx, run, submission)
         has_turn = True
-    if has_turn and submission.worker_id:
+    is_due = run.start_at is None or run.start_at <= tx.now
+    if has_turn and is_due and submission.worker_id:
         run.status, run.worker_id, run.attempt, run.started_at = "running", submission.worker_id, 1, tx.now
-    elif has_turn:
+    elif has_turn and is_due:
         run.ready_at = tx.now
     if not await transitions.create(tx, run):
         raise Rerun
+    if has_turn and not is_due:
+        await waits.until_start(tx, run)
     return run, True
+
+
+async def _earlier(tx: Transaction, run: RunRow) -> RunRow | None:
+    earlier = await rows.find(tx, run.tenant, run.id)
+    if earlier and earlier.request_hash != run.request_hash:
+        raise Conflict("That idempotency key or run id was used for another request", code="idempotency_conflict")
+    return earlier
 
 
 def _new_run(tx: Transaction, submission: Submission) -> RunRow:
@@ -73,7 +81,8 @@ def _new_run(tx: Transaction, submission: Submission) -> RunRow:
         if submission.repeatable
         else None,
         created_at=tx.now,
-        options={"stream": True} if request.stream else {},
+        start_at=request.start_at,
+        options=request.model_dump(include={"stream", "improve"}, exclude_defaults=True),
         metadata=request.metadata,
         input=request.input,
     )
@@ -81,6 +90,8 @@ def _new_run(tx: Transaction, submission: Submission) -> RunRow:
 
 async def _make_way(tx: Transaction, run: RunRow, submission: Submission) -> None:
     busy = await sessions.unfinished(tx, run)
+    if submission.repeatable and await rows.find(tx, run.tenant, run.id):
+        raise Rerun  # a twin of this request got the session's lock first
     if submission.request.on_busy == "reject":
         raise Conflict(f"The session has an unfinished run, {busy[0].id}", code="session_busy")
     for other in reversed(busy):  # the one whose turn it is goes last, so that no other gets the turn

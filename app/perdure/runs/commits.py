@@ -63,7 +63,7 @@ class Commit:
 
     @property
     def is_progress(self) -> bool:
-        return any(step.finished for step in self.steps)
+        return any(step.finished for step in self.steps) or any(e.type == "node.finished" for e in self.events)
 
 
 async def apply(tx: Transaction, commit: Commit, *more_events: NewEvent, **columns: Any) -> None:

@@ -1,6 +1,6 @@
 """The event log of a run and its sub-agents. Ids come from a counter on the root, so they commit in order."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -71,6 +71,16 @@ async def insert_reserved(tx: Transaction, run: RunRow, new: Sequence[NewEvent],
     ]
     await tx.execute(_INSERT, rows)
     tx.notify(events_topic(run.tenant, run.root_id))
+
+
+async def insert_one_each(tx: Transaction, tenant: str, new: Mapping[tuple[str, int], NewEvent]) -> None:
+    """For many top-level runs, by run id and reserved event id."""
+    rows = [
+        {"tenant": tenant, "root_id": root, "id": number, **event._asdict()} for (root, number), event in new.items()
+    ]
+    await tx.execute(_INSERT, rows)
+    for root_id, _ in new:
+        tx.notify(events_topic(tenant, root_id))
 
 
 async def append(tx: Transaction, run: RunRow, new: Sequence[NewEvent]) -> None:

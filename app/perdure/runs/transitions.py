@@ -11,7 +11,7 @@ from typing import Any, Literal, Self
 from sqlalchemy import bindparam
 
 from perdure.db.dialects import Upsert
-from perdure.db.scope import BOUND
+from perdure.db.scope import BOUND, Scope
 from perdure.db.tables.runs import runs
 from perdure.db.transaction import Transaction
 from perdure.runs import commits, events
@@ -101,6 +101,41 @@ async def take_back(tx: Transaction, run: RunRow, *, crashed: bool) -> None:
     tx.notify(queue_topic(run.queue))
 
 
+async def take_over_many(tx: Transaction, tenant: str, attempts: list[tuple[str, int]], max_crashes: int) -> set[str]:
+    """`take_back` after a crash, for many top-level runs at once. It passes over any that is locked or has crashed
+    too often, and returns the ids of the rest.
+    """
+    scope = Scope(tenant)
+    still_held = scope.select(
+        runs, runs.c.id, runs.c.attempt, runs.c.worker_id, runs.c.crashes, runs.c.parent_id
+    ).where(runs.c.id.in_([run_id for run_id, _ in attempts]), runs.c.status == "running")
+    held = {
+        row["id"]: row["worker_id"]
+        for row in await tx.all(still_held.with_for_update(skip_locked=True, key_share=True))
+        if (row["id"], row["attempt"]) in attempts and not row["parent_id"] and row["crashes"] < max_crashes
+    }
+    if not held:
+        return set()
+    requeue = scope.update(runs).where(runs.c.id.in_(held))
+    requeue = requeue.values(
+        status="queued",
+        worker_id=None,
+        ready_at=runs.c.created_at,
+        crashes=runs.c.crashes + 1,
+        last_event_id=runs.c.last_event_id + 1,
+    )
+    requeued = await tx.all(requeue.returning(*runs.c["id", "queue", "last_event_id"]))
+    news = {(row["id"], row["last_event_id"]): taken_over(tx, held[row["id"]]) for row in requeued}
+    await events.insert_one_each(tx, tenant, news)
+    for row in requeued:
+        tx.notify(queue_topic(row["queue"]))
+    return set(held)
+
+
+def taken_over(tx: Transaction, worker_id: str | None) -> NewEvent:
+    return NewEvent("run.taken_over", tx.now, {"from_worker": worker_id})
+
+
 async def finish(tx: Transaction, commit: Commit, ending: Ending) -> None:
     """Ended by its own worker."""
     await commits.apply(tx, commit, ending.event(tx), **ending.columns(tx))
@@ -115,7 +150,7 @@ async def end(tx: Transaction, run: RunRow, ending: Ending) -> None:
 
 
 async def restart(tx: Transaction, run: RunRow, last_seq: int) -> None:
-    """From failed or cancelled. Its limits count afresh from here."""
+    """From failed or cancelled. Its limits count afresh from here, and it no longer waits for its `start_at`."""
     allowance = {"seq": last_seq, **{name: getattr(run, name) for name in USAGE_COLUMNS}}
     cleared = dict.fromkeys(("finished_at", "error", "output", "parsed"))
     await make_ready(tx, run, crashes=0, restarts=run.restarts + 1, allowance=allowance, **cleared)

@@ -49,6 +49,14 @@ async def settle(tx: Transaction, run: RunRow, seq: int) -> None:
         await transitions.make_ready(tx, run)
 
 
+async def until_start(tx: Transaction, run: RunRow) -> None:
+    """A queued run's turn has come. It is ready now, or else at its `start_at`."""
+    if run.start_at and run.start_at > tx.now:
+        await add(tx, run, [Wait(0, "timer", due_at=run.start_at)])
+    else:
+        await transitions.make_ready(tx, run)
+
+
 async def postpone(tx: Transaction, run: RunRow, seq: int, due_at: datetime | None) -> None:
     await tx.execute(BOUND.update(waits).where(_THIS), {**run.key, "of_seq": seq, "due_at": due_at})
 

@@ -2,12 +2,12 @@
 
 from datetime import datetime
 
-from perdure.agent.calls import admission, delegating, running, unknown
+from perdure.agent.calls import admission, delegating, running, unknown, waiting
 from perdure.agent.calls.admission import Admitted
 from perdure.agent.calls.call import Call, Progress
 from perdure.agent.calls.invocation import as_text
 from perdure.agent.calls.unknown import RunAgain
-from perdure.capabilities.suspension import Delegate
+from perdure.capabilities.suspension import AskHuman, AwaitSignal, Delegate, Sleep
 from perdure.records import Approval
 
 
@@ -19,6 +19,10 @@ async def advance(call: Call) -> Progress:
         return await _after_approval(call, await admission.read_approval(call))
     if waiting_for == "child":
         return await delegating.after_child(call)
+    if waiting_for == "timer":
+        return await waiting.after_timer(call)
+    if waiting_for == "signal":
+        return await waiting.after_signal(call)
     if waiting_for == "retry":
         if (due_at := datetime.fromisoformat(call.step.data["due_at"])) > call.now:
             return call.waits_until("retry", due_at)
@@ -36,6 +40,8 @@ async def _attempt(call: Call) -> Progress:
     match await call.tool.invoke(call.arguments, call.context):
         case Delegate() as order:
             return await delegating.delegate(call, order)
+        case Sleep() | AwaitSignal() | AskHuman() as order:
+            return waiting.begin(call, order)
         case other:
             raise TypeError(f"{call.name} returned {other!r}, which is nothing to wait for")
 
@@ -49,6 +55,8 @@ async def _after_cut_off(call: Call) -> Progress:
 
 
 async def _after_approval(call: Call, approval: Approval) -> Progress:
+    if approval.kind == "input":
+        return await waiting.after_answer(call, approval)
     said = "" if approval.message is None else as_text(approval.message)
     if approval.status == "cancelled":  # withdrawn when the run was stopped, so it is asked again
         if approval.kind == "unknown_outcome":

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from perdure.capabilities.base import Tool
-from perdure.capabilities.builtins import shell, workspace
+from perdure.capabilities.builtins import shell, waiting, workspace
 from perdure.capabilities.sandbox.runner import Runner
 from perdure.errors import ConfigError
 from perdure.spec.sandbox import SandboxSpec
@@ -39,6 +39,9 @@ BUILTINS: Mapping[str, _Builtin] = {
     "bash": _Builtin(lambda setting: shell.bash(setting.runner, setting.skill_folders), gated_unless_isolated=True),
     "read_file": _Builtin(lambda _: workspace.read_file()),
     "write_file": _Builtin(lambda _: workspace.write_file()),
+    "sleep": _Builtin(lambda _: waiting.sleep()),
+    "wait_for_signal": _Builtin(lambda _: waiting.wait_for_signal()),
+    "ask_human": _Builtin(lambda _: waiting.ask_human()),
 }
 
 

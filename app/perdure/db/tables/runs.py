@@ -105,9 +105,11 @@ runs = Table(
     partial_index("perdure_runs_by_worker", "worker_id", where="worker_id IS NOT NULL"),
     partial_index("perdure_runs_children", "tenant", "root_id", where="parent_id IS NOT NULL"),
     partial_index("perdure_runs_newest", "tenant", "created_at", "id", where=_TOP_LEVEL),
-    partial_index("perdure_runs_by_status", "tenant", "status", "created_at", where=_TOP_LEVEL),
-    partial_index("perdure_runs_by_agent", "tenant", "agent", "created_at", where=_TOP_LEVEL),
-    partial_index("perdure_runs_by_user", "tenant", "user_id", "created_at", where=f"{_TOP_LEVEL} AND user_id <> ''"),
+    partial_index("perdure_runs_by_status", "tenant", "status", "created_at", "id", where=_TOP_LEVEL),
+    partial_index("perdure_runs_by_agent", "tenant", "agent", "created_at", "id", where=_TOP_LEVEL),
+    partial_index(
+        "perdure_runs_by_user", "tenant", "user_id", "created_at", "id", where=f"{_TOP_LEVEL} AND user_id <> ''"
+    ),
     partial_index(
         "perdure_runs_by_session",
         *("tenant", "session_id", "user_id", "app_id", "position"),
@@ -204,5 +206,5 @@ approvals = Table(
     Index("perdure_approvals_by_root", "tenant", "root_id"),
     Index("perdure_approvals_inbox", "tenant", "status", "created_at", "id"),
     Index("perdure_approvals_newest", "tenant", "created_at", "id"),
-    partial_index("perdure_approvals_by_user", "tenant", "user_id", "created_at", where="user_id IS NOT NULL"),
+    partial_index("perdure_approvals_by_user", "tenant", "user_id", "created_at", "id", where="user_id IS NOT NULL"),
 )

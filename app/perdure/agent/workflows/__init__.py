@@ -1,0 +1,1 @@
+"""Users' own LangGraph graphs, run with the same queue, fence, parking and takeover as agents."""

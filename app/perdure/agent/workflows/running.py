@@ -1,0 +1,106 @@
+"""Runs a user's graph until it ends, is interrupted or is drained. It has no journal, so every step is checkpointed."""
+
+import asyncio
+import logging
+from typing import Any
+
+from langchain_core.messages import BaseMessage
+from langgraph.errors import GraphDrained
+from langgraph.runtime import RunControl
+from pydantic_core import to_jsonable_python
+
+from perdure.agent.checkpoints import Checkpoints, thread_id
+from perdure.agent.execution import Execution, HandBack, Outcome, Park, Waiting
+from perdure.agent.workflows import interrupts
+from perdure.agent.workflows.nodes import run_context
+from perdure.agent.workflows.saver import FencedSaver
+from perdure.errors import InvalidRequest
+from perdure.runs import sessions
+from perdure.runs.commits import RunLost
+from perdure.runs.transitions import Ending
+from perdure.text import Json, plain_json, shortened
+
+log = logging.getLogger(__name__)
+
+
+async def run_workflow(execution: Execution, checkpoints: Checkpoints) -> Outcome:
+    open_steps = [step for step in execution.steps.values() if not step.finished]
+    progress = [await interrupts.settle(execution, step) for step in open_steps]
+    if ending := next((each for each in progress if isinstance(each, Ending)), None):
+        return ending
+    if waiting := [each for each in progress if isinstance(each, Waiting)]:
+        return Park(waiting)
+    await execution.recorder.flush()
+
+    saver = FencedSaver(execution, checkpoints, execution.binding.code.graph, interrupts.answers_by_task(execution))
+    try:
+        state = await _advance(execution, saver)
+        if not saver.interrupts:
+            return Ending("completed", output=_output(state))
+        asked = enumerate(saver.interrupts.values(), max(execution.steps, default=0) + 1)
+        return Park([await interrupts.wait_for(execution, seq, *raised) for seq, raised in asked])
+    except GraphDrained:
+        return HandBack()
+    except RunLost:
+        raise
+    except InvalidRequest as error:
+        return Ending.failure("graph_error", error.message)
+    except Exception as error:
+        log.info("The graph of run %s raised %s", execution.run.id, type(error).__name__)
+        return Ending.failure("graph_error", f"{type(error).__name__}: {shortened(str(error), 2000)}")
+
+
+async def _advance(execution: Execution, saver: FencedSaver) -> Any:
+    run, graph = execution.run, execution.binding.code.graph.copy({"checkpointer": saver})  # type: ignore[attr-defined]
+    config: Any = {"configurable": {"thread_id": thread_id(run.tenant, run.id)}}
+    has_begun = run.attempt > 1 and await saver.aget_tuple(config) is not None
+    start = None if has_begun else await _input(execution, graph)
+    run_context.set(lambda: execution.context(0, execution.spec.tool_timeout))
+    control, state = RunControl(), None
+    draining = asyncio.create_task(execution.hold.draining.wait())
+    draining.add_done_callback(lambda _: control.request_drain())
+    stream = graph.astream(start, config, stream_mode=["values", "tasks"], durability="sync", control=control)
+    try:
+        async for mode, item in stream:
+            if mode == "values":
+                state = item
+            else:
+                _report(execution, item)
+    finally:
+        draining.cancel()
+        await stream.aclose()
+    return state
+
+
+def _report(execution: Execution, task: Json) -> None:
+    if "triggers" in task:
+        execution.hold.check()
+        execution.recorder.emit("node.started", node=task["name"])
+    elif not task.get("interrupts"):
+        execution.recorder.emit("node.finished", node=task["name"], is_error=task.get("error") is not None)
+
+
+async def _input(execution: Execution, graph: Any) -> Json:
+    run = execution.run
+    if "messages" not in graph.channels or "input" in graph.channels:
+        return {"input": run.input}
+    messages: list[Json] = []
+    for earlier in await execution.persist(lambda: sessions.earlier(execution.database, run)):
+        messages.append({"role": "user", "content": earlier.input})
+        if isinstance(earlier.output, str):
+            messages.append({"role": "assistant", "content": earlier.output})
+    return {"messages": [*messages, {"role": "user", "content": run.input}]}
+
+
+def _output(state: Any) -> Any:
+    """`output`, or the last message, or else the whole state."""
+    output = state
+    if isinstance(state, dict) and "output" in state:
+        output = state["output"]
+    elif isinstance(state, dict) and state.get("messages"):
+        last = state["messages"][-1]
+        output = last.content if isinstance(last, BaseMessage) else last["content"] if isinstance(last, dict) else last
+    try:
+        return plain_json(to_jsonable_python(output, fallback=str, inf_nan_mode="strings"))
+    except ValueError as error:
+        raise InvalidRequest(f"the graph's output {error}") from None

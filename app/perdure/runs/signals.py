@@ -1,0 +1,50 @@
+"""Signals: each is kept until one wait takes it. Whoever changes them holds the root's lock.
+
+One sent to a run can be taken by that run or by any of its sub-agents.
+"""
+
+from typing import Any
+
+from sqlalchemy import ColumnElement, Select, func, insert
+
+from perdure.db.scope import Scope
+from perdure.db.tables.signals import signals
+from perdure.db.transaction import Reader, Transaction
+from perdure.runs.rows import RunRow
+from perdure.text import Json
+
+_UNTAKEN = signals.c.taken_by_run.is_(None)
+
+
+def _in_tree(run: RunRow, *columns: ColumnElement[Any]) -> Select[Any]:
+    return Scope(run.tenant).select(signals, *columns).where(signals.c.root_id == run.root_id)
+
+
+async def with_key(reader: Reader, run: RunRow, key_hash: str) -> Json | None:
+    return await reader.first(_in_tree(run).where(signals.c.key_hash == key_hash))
+
+
+async def count_untaken(reader: Reader, run: RunRow) -> int:
+    return int(await reader.scalar(_in_tree(run, func.count()).where(_UNTAKEN)))
+
+
+async def add(tx: Transaction, run: RunRow, name: str, payload: Any, sent_by: str, key_hash: str | None) -> Json:
+    number = (await tx.scalar(_in_tree(run, func.max(signals.c.number))) or 0) + 1
+    place = {"tenant": run.tenant, "root_id": run.root_id, "number": number, "run_id": run.id}
+    row = place | {"name": name, "payload": payload, "sent_by": sent_by, "key_hash": key_hash, "created_at": tx.now}
+    await tx.execute(insert(signals), row)
+    return row
+
+
+async def take(tx: Transaction, run: RunRow, seq: int, name: str) -> bool:
+    """Give this step the oldest signal of that name, if there is one."""
+    offered = signals.c.name == name, signals.c.run_id.in_([run.id, *run.ancestor_ids]), _UNTAKEN
+    if (number := await tx.scalar(_in_tree(run, func.min(signals.c.number)).where(*offered))) is None:
+        return False
+    this = Scope(run.tenant).update(signals).where(signals.c.root_id == run.root_id, signals.c.number == number)
+    await tx.execute(this.values(taken_by_run=run.id, taken_by_seq=seq))
+    return True
+
+
+async def taken_by(reader: Reader, run: RunRow, seq: int) -> Json | None:
+    return await reader.first(_in_tree(run).where(signals.c.taken_by_run == run.id, signals.c.taken_by_seq == seq))

@@ -1,0 +1,230 @@
+"""Users' own graphs."""
+
+import asyncio
+import operator
+from dataclasses import dataclass
+from typing import Annotated, TypedDict
+
+import pytest
+from langchain_core.messages import AIMessage
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import interrupt
+from pydantic import BaseModel
+
+from perdure import ConfigError, call_agent, node_context
+from perdure.agent.checkpoints import STRICT, Checkpoints
+from perdure.agent.workflows.saver import serializer_for
+from perdure.runs import rows
+from perdure.runs.commits import RunLost
+from tests.support.scripts import call, fail, model, say, script
+from tests.support.waiting import async_until
+
+
+class Order(BaseModel):
+    id: str
+
+
+class State(TypedDict, total=False):
+    input: str
+    order: Order
+    notes: Annotated[list, operator.add]
+    output: object
+
+
+def sequence(*nodes, state=State):
+    return StateGraph(state).add_sequence(nodes).add_edge(START, nodes[0].__name__)
+
+
+@pytest.fixture
+def hosting(engines):
+    async def start(graph, **options):
+        objects = {"functions": {"flow": graph, "python/script": model}}
+        return await engines.start(graph="flow", objects=objects, **options)
+
+    return start
+
+
+async def answer(engine, run, *messages):
+    for approval, message in zip(run.approvals, messages, strict=True):
+        await engine.decide(approval, "respond", message=message)
+    return await engine.settled(run.id)
+
+
+async def test_each_interrupt_is_answered_once_across_restarts(hosting):
+    made = []
+
+    def create(state):
+        made.append(node_context().user_id)
+        return {"order": Order(id=state["input"])}
+
+    def ask(state):
+        return {"output": [state["order"].id, interrupt("Plan?"), interrupt({"seats": "?"}), interrupt("Sure?")]}
+
+    engine = await hosting(sequence(create, ask))
+    run = await engine.run(input="A\x001", user_id="ann")
+    assert [(a.kind, a.arguments) for a in run.approvals] == [("input", {"value": "Plan?"})]
+    await engine.stop()
+    engine = await hosting(sequence(create, ask))
+    run = await answer(engine, run, None)
+    await engine.cancel(run.id)
+    run = await answer(engine, await engine.resume(run.id), 5)
+    assert ((await engine.resume(run.id)).output, made) == (["A\x001", None, 5, False], ["ann"])
+    assert {"node.started", "node.finished"} <= {event.type for event in await engine.events(run.id)}
+
+
+async def test_an_answer_is_not_given_again_to_the_next_question_after_a_cut_off(hosting):
+    keys, blocked = [], True
+
+    async def ask(state):
+        first = interrupt("First?")
+        keys.append(node_context().idempotency_key)
+        if blocked:
+            await asyncio.Event().wait()
+        return {"output": [first, interrupt("Second?")]}
+
+    engine = await hosting(sequence(ask), settings={"drain_seconds": 0.5})
+    run = await engine.run(input="Go.")
+    await engine.decide(run.approvals[0], "respond", message="one")
+    await async_until(lambda: keys, "the node")
+    await engine.stop()
+    blocked = False
+    engine = await hosting(sequence(ask))
+    assert (await answer(engine, await engine.settled(run.id), "two")).output == ["one", "two"]
+    assert len(keys) == 3 and len(set(keys)) == 1
+
+
+async def test_branches_and_subgraphs_get_their_own_answers(hosting):
+    def inner(state):
+        return {"notes": [f"inner {interrupt('inner')} {interrupt('inner again')}"]}
+
+    def beside(state):
+        return {"notes": [f"beside {interrupt('beside')}"]}
+
+    def join(state):
+        return {"output": sorted(state["notes"])}
+
+    graph = StateGraph(State).add_node("sub", sequence(inner).compile()).add_node(beside).add_node(join)
+    graph.add_edge(START, "sub").add_edge(START, "beside").add_edge(["sub", "beside"], "join")
+    engine = await hosting(graph.compile())
+    run = await engine.run(input="Go.")
+    assert len(run.approvals) == 2
+    while run.approvals:
+        run = await answer(engine, run, *(approval.arguments["value"].upper() for approval in run.approvals))
+    assert run.output == ["beside BESIDE", "inner INNER INNER AGAIN"]
+
+
+async def test_an_answer_of_the_wrong_form_is_asked_for_again(hosting):
+    def ask(state):
+        return {"output": interrupt("Which?", response_schema=Order).id}
+
+    engine = await hosting(sequence(ask))
+    run = await answer(engine, await engine.run(input="Go."), {"ident": "A"})
+    assert "not of the form" in run.approvals[0].reason
+    assert (await answer(engine, run, {"id": "A"})).output == "A"
+
+
+async def test_a_node_calls_an_agent_once_and_its_gates_pass_down(hosting, shop):
+    def work(state):
+        paid = call_agent("clerk", script(call("refund", order="A"), say("Paid.")))
+        return {"output": [paid, interrupt("Fine?"), call_agent("clerk", "Echo.")]}
+
+    engine = await hosting(
+        sequence(work), tools=shop.tools(), agents=["clerk"], others={"clerk": {}}, approvals={"refund": True}
+    )
+    run = await engine.run(input="Go.")
+    for kind in ("tool_call", "input"):
+        assert run.approvals[0].kind == kind
+        run = await engine.resume(run.id, {run.approvals[0].id: True})
+    assert (run.output, len(shop.effects)) == (["Paid.", True, "Echo."], 1)
+
+
+async def test_a_failed_or_undeclared_child_fails_the_graph(hosting):
+    def work(state):
+        return {"output": call_agent(state["input"], script(fail("no model")))}
+
+    engine = await hosting(sequence(work), agents=["clerk"], others={"clerk": {}, "other": {}})
+    assert (await engine.run(input="clerk")).error.code == "model_error"
+    assert "not among" in (await engine.run(input="other")).error.message
+
+
+async def test_a_node_that_raises_fails_the_run_and_resume_runs_only_that_node_again(hosting):
+    visits = []
+
+    def first(state):
+        visits.append("first")
+
+    def second(state):
+        visits.append("second")
+        return {"output": 1 / (len(visits) - 2)}
+
+    engine = await hosting(sequence(first, second))
+    run = await engine.run(input="Go.")
+    assert (run.error.code, run.error.message) == ("graph_error", "ZeroDivisionError: division by zero")
+    assert ((await engine.resume(run.id)).output, visits) == (1, ["first", "second", "second"])
+
+
+async def test_a_drain_finishes_the_node_in_flight_and_starts_no_other(hosting):
+    visits, release = [], asyncio.Event()
+
+    async def first(state):
+        visits.append("first")
+        await release.wait()
+
+    async def second(state):
+        visits.append("second")
+        return {"output": "done"}
+
+    engine = await hosting(sequence(first, second), settings={"drain_seconds": 30})
+    run = await engine.submit(input="Go.")
+    await async_until(lambda: visits, "the first node")
+    engine.runtime.worker.stop_claiming()
+    release.set()
+    await engine.stop()
+    assert visits == ["first"]
+    assert ((await (await hosting(sequence(first, second))).ended(run.id)).output, visits) == (
+        "done",
+        ["first", "second"],
+    )
+
+
+async def test_a_graph_on_messages_hears_its_session(hosting):
+    def reply(state):
+        return {"messages": [AIMessage("|".join(message.content for message in state["messages"]))]}
+
+    engine = await hosting(sequence(reply, state=MessagesState))
+    assert [(await engine.run(input=word, session_id="s")).output for word in "ab"] == ["a", "a|a|b"]
+
+
+async def test_a_stale_worker_writes_no_checkpoint(hosting):
+    def ask(state):
+        interrupt("?")
+
+    async def write(saver):
+        raise AssertionError("the fence let it through")
+
+    engine = await hosting(sequence(ask))
+    held = await rows.find(engine.database, "acme", (await engine.run(input="Go.")).id)
+    checkpoints = Checkpoints(engine.database)
+    with pytest.raises(RunLost):
+        await checkpoints.write_fenced(held, STRICT, write)
+    await checkpoints.aclose()
+
+
+@dataclass
+class Stranger:
+    name: str
+
+
+def test_loading_builds_only_the_classes_that_the_graph_names():
+    def node(state): ...
+
+    serde = serializer_for(sequence(node).compile())
+    order, stranger = serde.loads_typed(serde.dumps_typed([Order(id="A"), Stranger("x")]))
+    assert order == Order(id="A") and not isinstance(stranger, Stranger)
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+async def test_what_is_no_graph_is_a_config_problem(hosting):
+    for graph, problem in ((print, "not a LangGraph"), (StateGraph(State), "does not compile")):
+        with pytest.raises(ConfigError, match=problem):
+            await hosting(graph)
