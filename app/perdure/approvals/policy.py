@@ -42,6 +42,12 @@ def _roles_at(gate: Gate, approval: Approval, moment: datetime) -> set[str]:
     return {*gate.roles, *(gate.escalate.roles if gate.escalate and escalated else ())}
 
 
+def is_asked_of(approval: Approval, roles: Iterable[str], now: datetime) -> bool:
+    """Whether someone with these roles has a say by now."""
+    held = set(roles)
+    return not approval.gates or any(not gate.roles or held & _roles_at(gate, approval, now) for gate in approval.gates)
+
+
 def _has_role(gate: Gate, approval: Approval, vote: Vote) -> bool:
     return not gate.roles or not _roles_at(gate, approval, vote.at).isdisjoint(vote.roles)
 
@@ -61,7 +67,7 @@ def cast(approval: Approval, who: Principal, decision: Decision, now: datetime) 
     who.require("decide")
     if approval.status != "pending":
         raise Conflict(f"Approval {approval.id} is already {approval.status}", code="already_settled")
-    is_requesters_user = approval.user_id is not None and approval.user_id == (who.name if who.via else who.user_id)
+    is_requesters_user = approval.user_id is not None and approval.user_id in (who.name, who.user_id)
     vote = Vote(
         principal=who.name,
         via=who.via,
@@ -77,16 +83,25 @@ def cast(approval: Approval, who: Principal, decision: Decision, now: datetime) 
     if decision.decision == "edit":
         approval = _edited(approval, decision.arguments or {})
         vote = vote.model_copy(update={"arguments": approval.arguments})
-    elif decision.arguments is not None and decision.arguments != approval.arguments:
+    elif decision.arguments is not None and not _same(decision.arguments, approval.arguments):
         if approval.proposed_arguments is not None:
             raise Conflict("The arguments have been edited since you saw them", code="arguments_changed")
         raise InvalidRequest("arguments: these are not the call's; to change them, use the decision `edit`")
     return _tallied(approval.model_copy(update={"votes": (*approval.votes, vote)}), vote)
 
 
+def _same(one: object, other: object) -> bool:
+    """As JSON, in which 5 is 5.0 but, unlike in Python, 1 is not true."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(_same(one[key], other[key]) for key in one)
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(_same, one, other))
+    return one == other and isinstance(one, bool) == isinstance(other, bool)
+
+
 def _check_voter(approval: Approval, vote: Vote) -> None:
     gates = approval.gates
-    if gates and not any(_has_role(gate, approval, vote) for gate in gates):
+    if not is_asked_of(approval, vote.roles, vote.at):
         roles = sorted({role for gate in gates for role in _roles_at(gate, approval, vote.at)})
         raise Forbidden(f"'{vote.principal}' needs one of these roles to decide this: {', '.join(roles)}")
     if vote.decision != "reject" and vote.by_requester and not all(gate.allow_self for gate in gates):

@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement, insert
 from perdure.approvals.policy import allowed_decisions
 from perdure.db.paging import newest_first
 from perdure.db.scope import Scope
-from perdure.db.tables.runs import approvals
+from perdure.db.tables.runs import approvals, runs
 from perdure.db.transaction import Reader, Transaction
 from perdure.errors import NotFound
 from perdure.ids import is_slug
@@ -71,9 +71,19 @@ def _has_status(status: ApprovalStatus, now: datetime) -> ColumnElement[bool]:
 
 
 async def page(
-    reader: Reader, scope: Scope, status: ApprovalStatus | None, run_id: str | None, limit: int, cursor: str | None
+    reader: Reader,
+    scope: Scope,
+    status: ApprovalStatus | None,
+    run_id: str | None,
+    limit: int,
+    cursor: str | None,
+    *,
+    queue: str | None = None,
 ) -> Page[Approval]:
     now, query = reader.now, scope.select(approvals)
+    if queue is not None:
+        its_run = Scope(scope.tenant).select(runs, runs.c.queue).where(runs.c.id == approvals.c.root_id)
+        query = query.where(its_run.scalar_subquery() == queue)
     if status:
         query = query.where(_has_status(status, now))
     if run_id is not None:

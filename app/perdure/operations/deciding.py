@@ -4,9 +4,11 @@ from collections.abc import Mapping
 
 from perdure.approvals import policy
 from perdure.approvals import store as approvals
+from perdure.approvals.delegation import OnBehalfOf, voter
 from perdure.db.transaction import Transaction
 from perdure.errors import Conflict, InvalidRequest
 from perdure.operations.announcing import announce
+from perdure.operations.deadlines import pass_deadline
 from perdure.operations.ending import lock_with_session
 from perdure.operations.reading import pending_approvals
 from perdure.records import Approval
@@ -23,6 +25,9 @@ async def decide(tx: Transaction, who: Principal, approval_id: str, decision: De
     who.require("decide")
     seen = await approvals.get(tx, who.scope, approval_id)
     run = await rows.lock(tx, who.tenant, seen.root_id, seen.run_id)
+    if seen.status == "pending" and (due := policy.next_deadline(seen)) and due <= tx.now:
+        # No worker has recorded the escalation yet, and the trail must show it before a vote that relies on it.
+        await pass_deadline(tx, who.tenant, seen.run_id, seen.step)
     approval = policy.cast(await approvals.get(tx, who.scope, approval_id), who, decision, tx.now)
     await approvals.save(tx, who.tenant, approval)
     settled = approval.status != "pending"
@@ -33,10 +38,17 @@ async def decide(tx: Transaction, who: Principal, approval_id: str, decision: De
     return approval
 
 
-async def resume(tx: Transaction, who: Principal, run_id: str, decisions: Mapping[str, Decision]) -> None:
+async def resume(
+    tx: Transaction,
+    who: Principal,
+    run_id: str,
+    decisions: Mapping[str, Decision],
+    on_behalf_of: OnBehalfOf | None = None,
+) -> None:
     """Settle the run's pending approvals, all or none; or continue a failed or cancelled run."""
+    decider = voter(who, on_behalf_of)
     if decisions or not who.may("run"):
-        who.require("decide")
+        decider.require("decide")
     run = await lock_with_session(tx, await rows.get(tx, who.scope, run_id))
     pending = {approval.id: approval for approval in await pending_approvals(tx, run)}
     for approval_id in decisions.keys() - pending.keys():
@@ -46,7 +58,7 @@ async def resume(tx: Transaction, who: Principal, run_id: str, decisions: Mappin
         raise Conflict(f"Approval {stray.id} is already {stray.status}", code="already_settled")
     for approval in pending.values():
         if approval.id in decisions or approval.kind != "unknown_outcome":
-            await decide(tx, who, approval.id, decisions.get(approval.id, _LEFT_OUT))
+            await decide(tx, decider, approval.id, decisions.get(approval.id, _LEFT_OUT))
     if run.status in ("failed", "cancelled"):
         who.require("run")
         await _restart(tx, run)

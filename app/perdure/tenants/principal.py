@@ -1,17 +1,19 @@
 """A named person or program in a tenant, and what its roles allow."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 from perdure.db.scope import Scope
 from perdure.errors import Forbidden
 
-Right = Literal["read", "run", "decide", "manage"]
+Right = Literal["read", "run", "decide", "delegate", "manage"]
 
 _ROLES_WITH: dict[Right, tuple[str, ...]] = {
-    "read": ("viewer", "runner", "approver", "admin"),
+    "read": ("viewer", "runner", "approver", "admin", "delegate"),
     "run": ("runner", "admin"),
     "decide": ("approver", "admin"),
+    "delegate": ("delegate",),  # not admin: speaking for others is granted on purpose
     "manage": ("admin",),
 }
 
@@ -24,15 +26,24 @@ class Principal:
     user_id: str | None = None
     """If set, it sees only this user's data."""
     via: str | None = None
-    """The backend that acts on its behalf."""
+    """The backend or link that vouches for it. It may then read and decide, and its roles count only in gates."""
 
     @property
     def scope(self) -> Scope:
         return Scope(self.tenant, self.user_id)
 
     def may(self, right: Right) -> bool:
+        if self.via is not None:
+            return right in ("read", "decide")
         return not self.roles.isdisjoint(_ROLES_WITH[right])
 
     def require(self, right: Right) -> None:
         if not self.may(right):
             raise Forbidden(f"'{self.name}' needs one of these roles for this: {', '.join(_ROLES_WITH[right])}")
+
+    def on_behalf_of(self, user_id: str, roles: Iterable[str]) -> "Principal":
+        """One of this backend's own users. It reaches no more than the backend's key does."""
+        self.require("delegate")
+        if self.user_id not in (None, user_id):
+            raise Forbidden(f"'{self.name}' is limited to the user '{self.user_id}', and may act for no other")
+        return Principal(self.tenant, user_id, frozenset(roles), self.user_id, via=self.name)

@@ -3,10 +3,10 @@
 from perdure.api.dependencies import Caller, Cursor, Limit, Running
 from perdure.api.errors import documented
 from perdure.api.routing import api_router
+from perdure.approvals.delegation import DecisionRequest, voter
 from perdure.db.paging import DEFAULT_LIMIT
 from perdure.operations import deciding, reading
 from perdure.records import Approval, ApprovalStatus, Page
-from perdure.requests import Decision
 
 router = api_router("approvals")
 
@@ -31,6 +31,6 @@ async def get_approval(approval_id: str, who: Caller, runtime: Running) -> Appro
 
 
 @router.post("/approvals/{approval_id}/decision", responses=documented(404, 409, 413))
-async def decide_approval(approval_id: str, body: Decision, who: Caller, runtime: Running) -> Approval:
+async def decide_approval(approval_id: str, body: DecisionRequest, who: Caller, runtime: Running) -> Approval:
     """Cast one vote. If it is short of the quorum, the approval stays `pending`."""
-    return await runtime.database.transact(deciding.decide, who, approval_id, body)
+    return await runtime.database.transact(deciding.decide, voter(who, body.on_behalf_of), approval_id, body)

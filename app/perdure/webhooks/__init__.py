@@ -1,0 +1,1 @@
+"""Tells programs and people what happened, through an outbox that is written in the same transaction."""

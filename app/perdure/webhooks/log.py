@@ -1,0 +1,78 @@
+"""The delivery log, and redelivery."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from perdure.db.paging import newest_first
+from perdure.db.scope import Scope
+from perdure.db.tables.webhooks import deliveries
+from perdure.db.transaction import Reader, Transaction
+from perdure.errors import NotFound
+from perdure.ids import is_slug
+from perdure.records import Page, Record
+from perdure.text import Json, printable
+from perdure.webhooks.outbox import topic
+
+DeliveryStatus = Literal["pending", "delivered", "failed"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    error: str | None = None
+    """None if the receiver accepted it. Tenants read it, so it holds no secret."""
+    status_code: int | None = None
+    is_final: bool = False
+    """Trying again would not help."""
+
+
+class DeliveryAttempt(Record):
+    at: datetime
+    status_code: int | None
+    error: str | None
+
+
+class Delivery(Record):
+    id: str
+    """Sent as `webhook-id`, the same on every attempt."""
+    webhook_id: str
+    type: str
+    run_id: str | None
+    status: DeliveryStatus
+    attempts: list[DeliveryAttempt]
+    """The latest 50."""
+    due_at: datetime | None
+    """When it is next tried."""
+    created_at: datetime
+    finished_at: datetime | None
+    payload: Json
+
+
+async def page(
+    reader: Reader, tenant: str, webhook_id: str | None, status: DeliveryStatus | None, limit: int, cursor: str | None
+) -> Page[Delivery]:
+    query = Scope(tenant).select(deliveries)
+    if webhook_id is not None:
+        query = query.where(deliveries.c.webhook_id == (webhook_id if is_slug(webhook_id) else ""))
+    if status:
+        query = query.where(deliveries.c.status == status)
+    rows, next_cursor = await newest_first(reader, deliveries, query, limit, cursor)
+    return Page(data=[Delivery(**row) for row in rows], next_cursor=next_cursor)
+
+
+async def get(reader: Reader, tenant: str, delivery_id: str, webhook_id: str | None = None) -> Delivery:
+    query = Scope(tenant).select(deliveries).where(deliveries.c.id == delivery_id)
+    row = await reader.first(query) if is_slug(delivery_id) else None
+    if not row or webhook_id not in (None, row["webhook_id"]):
+        raise NotFound(f"There is no delivery '{printable(delivery_id[:60])}'")
+    return Delivery(**row)
+
+
+async def redeliver(tx: Transaction, tenant: str, delivery_id: str, webhook_id: str | None = None) -> Delivery:
+    """Send it now, under the same id and with a fresh set of retries."""
+    await get(tx, tenant, delivery_id, webhook_id)
+    again = {"status": "pending", "due_at": tx.now, "finished_at": None, "failures": 0}
+    this = Scope(tenant).update(deliveries).where(deliveries.c.id == delivery_id)
+    for queue in await tx.scalars(this.values(claims=deliveries.c.claims + 1, **again).returning(deliveries.c.queue)):
+        tx.notify(topic(queue))
+    return await get(tx, tenant, delivery_id)

@@ -1,0 +1,87 @@
+"""Messages to people, through Apprise."""
+
+import asyncio
+import logging
+import re
+from datetime import datetime
+
+import apprise
+
+from perdure.capabilities import threads
+from perdure.errors import ConfigError
+from perdure.settings import Settings
+from perdure.spec.webhooks import NotificationSpec
+from perdure.text import Json, dumps, printable, shortened
+from perdure.webhooks import links
+from perdure.webhooks.log import Outcome
+
+_TIMEOUT_SECONDS = 60
+_TITLES = {
+    "approval.requested": "Approval needed",
+    "approval.escalated": "Approval escalated",
+    "approval.voted": "Vote cast",
+    "approval.expired": "Approval expired",
+    "approval.cancelled": "Approval withdrawn",
+}
+# Some services read markup even in plain text. What a model wrote must not mention a channel or make a link.
+_LOOKALIKES = str.maketrans("<>@", "\u2039\u203a\uff20")
+_LINK = re.compile(r"(?<=:)(?=//)|(?<=\])(?=\()")
+
+# Apprise's log repeats URLs and responses, which hold credentials.
+logging.getLogger("apprise").propagate = False
+
+
+def service_of(spec: NotificationSpec) -> apprise.NotifyBase:
+    asset = apprise.AppriseAsset(app_id="Perdure", app_desc="Perdure", async_mode=False, http_redirects=False)
+    service = apprise.Apprise.instantiate(spec.url.get_secret_value(), asset=asset)
+    if service is None:
+        raise ConfigError("Apprise can't use this `url`; try it with `apprise -v --dry-run URL`")
+    return service
+
+
+async def send(settings: Settings, spec: NotificationSpec, payload: Json, now: datetime) -> Outcome:
+    data, link = payload["data"], None
+    if spec.approver and data.get("status") == "pending":
+        expires = int(now.timestamp() + spec.link_expires_in)
+        link = links.url_of(settings, links.Link(data["tenant"], data["approval_id"], spec.approver, expires))
+    try:
+        async with asyncio.timeout(_TIMEOUT_SECONDS):
+            accepted = await threads.call(_notify, spec, *compose(payload, link))
+    except TimeoutError:
+        return Outcome(error="The service did not answer in time")
+    return Outcome(error=None if accepted else "The service refused the message, or could not be reached")
+
+
+def _notify(spec: NotificationSpec, title: str, body: str) -> bool:
+    notifier = apprise.Apprise()
+    notifier.add(service_of(spec))
+    return bool(notifier.notify(body, title, body_format=apprise.NotifyFormat.TEXT))
+
+
+def compose(payload: Json, link: str | None) -> tuple[str, str]:
+    """A title and a body. The link comes first, since some services cut a long body short."""
+    event, data = payload["type"], payload["data"]
+    what = f"Approval {data['status']}" if event == "approval.decided" else event.replace(".", " ").capitalize()
+    vote = data.get("vote") or {}
+    facts = {
+        "Summary": data.get("summary"),
+        "Note": data.get("reason"),
+        "Arguments": data.get("arguments"),
+        "Vote": vote and f"{vote['decision']} by {vote['principal']}",
+        "Error": (data.get("error") or {}).get("message"),
+        "Expires": data.get("expires_at") if data.get("status") == "pending" else None,
+        "Agent": data["agent"],
+        "Started by": data.get("requested_by"),
+        "User": data.get("user_id"),
+        "Tenant": data["tenant"],
+        "Approval": data.get("approval_id"),
+        "Run": data["run_id"],
+    }
+    lines = [f"{name}: {_inert(value)}" for name, value in facts.items() if value]
+    title = f"{_TITLES.get(event, what)}: {_inert(data.get('tool') or data['agent'])}"
+    return title, "\n".join([f"Review and decide: {link}", "", *lines] if link else lines)
+
+
+def _inert(value: object) -> str:
+    text = shortened(value if isinstance(value, str) else dumps(value), 500)
+    return _LINK.sub(" ", printable(" ".join(text.split()))).translate(_LOOKALIKES)
