@@ -1,10 +1,21 @@
 """What an agent is told after its prompt. It is worked out once and journaled, so every turn sees the same."""
 
+import asyncio
+import logging
+
 from perdure.agent.execution import Execution
+from perdure.errors import Unavailable
 from perdure.files import handoffs
+from perdure.marketplace.learnings import learnings_in
+from perdure.memory.recall import as_section, recall
+from perdure.memory.records import Memory, MemoryFilter
+from perdure.operations import memories
 from perdure.runs.journal import StepRow
 
+log = logging.getLogger(__name__)
+
 SEQ = 0
+_RECALL_SECONDS = 10
 
 
 async def briefing(execution: Execution) -> str:
@@ -12,13 +23,36 @@ async def briefing(execution: Execution) -> str:
         return str(step.data["text"])
     if execution.turns or execution.resumed_after:
         return ""
-    text = "\n\n".join(filter(None, await execution.persist(lambda: _sections(execution))))
-    if text:
+    inputs = await execution.persist(lambda: _inputs(execution))
+    recalled = await execution.persist(lambda: _recalled(execution))
+    if recalled:
+        execution.recorder.emit("memory.recalled", memories=[memory.id for memory in recalled])
+    if learnings := learnings_in(execution.binding.definition.prompt):
+        execution.recorder.emit("improvements.used", improvements=learnings)
+    text = "\n\n".join(filter(None, [inputs, as_section(recalled)]))
+    if text or learnings:
         now = execution.database.now
         execution.stage(StepRow(SEQ, "briefing", "", "finished", now, now, {"text": text}))
     return text
 
 
-async def _sections(execution: Execution) -> list[str]:
+async def _inputs(execution: Execution) -> str:
     spec = execution.spec
-    return [await handoffs.inputs_section(execution.workspace, spec)] if spec.inputs or spec.outputs else []
+    return await handoffs.inputs_section(execution.workspace, spec) if spec.inputs or spec.outputs else ""
+
+
+async def _recalled(execution: Execution) -> list[Memory]:
+    run, config = execution.run, execution.services.config
+    if not (user_id := memories.user_of(run, config)):
+        return []
+    whose = MemoryFilter(tenant=run.tenant, user_id=user_id, app_id=run.app_id, except_session=run.session_id)
+    try:
+        async with asyncio.timeout(_RECALL_SECONDS):
+            store = memories.store_of(execution.database, config)
+            return await recall(store, config.memory, whose, memories.text_of(run.input))
+    except Unavailable:
+        raise
+    except Exception as error:  # a store that is down must not take the agent with it
+        log.warning("Run %s goes on without its user's memory: %r", run.id, error)
+        execution.recorder.emit("memory.unavailable", error=type(error).__name__)
+        return []

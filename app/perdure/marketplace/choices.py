@@ -1,6 +1,6 @@
 """What one tenant has switched off or added. A process reads it once, and again after the tenant changes it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from perdure.capabilities.catalog import Catalog, LoadedAgent
@@ -9,6 +9,7 @@ from perdure.db.dialects import Upsert
 from perdure.db.scope import Scope
 from perdure.db.tables.marketplace import disabled_capabilities, tenant_skills
 from perdure.db.transaction import Reader, Row, Transaction
+from perdure.marketplace.learnings import Learning, load_learnings
 from perdure.marketplace.records import TenantSkill
 from perdure.spec.definition import Definition
 from perdure.tenants.cache import touch
@@ -24,6 +25,8 @@ class Choices:
     """Ids of plugins and of capabilities."""
     skills: Mapping[str, TenantSkill]
     """By name, oldest first, so that a new one changes only the end of a prompt."""
+    learnings: Mapping[str, Sequence[Learning]] = field(default_factory=dict)
+    """The accepted ones, by skill."""
     definitions: dict[str, Definition] = field(default_factory=dict)
     """Those composed from these choices so far, by agent."""
 
@@ -51,7 +54,8 @@ async def load_choices(reader: Reader, tenant: str) -> Choices:
     scope = Scope(tenant)
     disabled = await reader.scalars(scope.select(disabled_capabilities, disabled_capabilities.c.id))
     rows = await reader.all(scope.select(tenant_skills).order_by(tenant_skills.c.created_at, tenant_skills.c.name))
-    return Choices(frozenset(disabled), {row["name"]: as_skill(row) for row in rows})
+    skills = {row["name"]: as_skill(row) for row in rows}
+    return Choices(frozenset(disabled), skills, await load_learnings(reader, tenant))
 
 
 async def begin_change(tx: Transaction, tenant: str) -> None:

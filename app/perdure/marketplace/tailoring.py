@@ -1,5 +1,6 @@
 """An agent as one tenant has it: the definition that its new runs pin, and the calls that it has since ruled out."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from perdure.capabilities.base import Tool, ToolContext, ToolError
@@ -10,6 +11,7 @@ from perdure.capabilities.roster import own_tool_id
 from perdure.capabilities.skills import Skill
 from perdure.capabilities.skills.equipping import SKILL_TOOLS, fits_inline, in_full, skill_tool_names, skills_section
 from perdure.marketplace.choices import Choices, load_choices
+from perdure.marketplace.learnings import learnings_section
 from perdure.marketplace.records import TenantSkill
 from perdure.spec.definition import Definition, ToolSchema
 from perdure.tenants.cache import RECENT, TenantCache, TenantView
@@ -45,12 +47,31 @@ def compose(catalog: Catalog, agent: LoadedAgent, choices: Choices) -> Definitio
         inline = fits_inline(added)
         prompt = _joined(prompt, skills_section(added, inline, title="This organisation's skills", loader=_LOADER))
         tools += [] if inline else [catalog.tools[f"builtins.{_LOADER}"].schema]
+    if choices.learnings and (learned := learnings_section(choices.learnings, _own_skills(catalog, agent, choices))):
+        prompt = _joined(prompt, learned)
 
     if (prompt, tuple(tools)) == (base.prompt, base.tools):
         return base
     spec = base.spec.model_copy(update={"agents": agents})
     kept = {key: getattr(base, key) for key in Definition.model_fields}  # a copy would keep the cached version
     return Definition(**kept | {"spec": spec, "prompt": prompt, "tools": tuple(tools)})
+
+
+async def skills_within_reach(tenant: TenantView, catalog: Catalog, names: Iterable[str]) -> dict[str, str]:
+    """Descriptions, by name, of the skills that these agents and their sub-agents have in this tenant."""
+    choices, found, todo = await tenant.get(load_choices), {}, list(dict.fromkeys(names))
+    for name in todo:
+        if agent := catalog.agents.get(name):
+            found |= _own_skills(catalog, agent, choices)
+            todo += [sub for sub in agent.definition.spec.agents if sub not in todo and choices.allows(catalog, sub)]
+    return found
+
+
+def _own_skills(catalog: Catalog, agent: LoadedAgent, choices: Choices) -> dict[str, str]:
+    """A plugin's skill that runs as a sub-agent counts as its own skill."""
+    itself = {} if agent.public else {agent.definition.name: agent.definition.spec.description}
+    loaded = {skill.name: skill.description for id, skill in agent.skills.items() if choices.allows(catalog, id)}
+    return itself | loaded | {skill.name: skill.description for skill in choices.skills_for(agent)}
 
 
 async def disabled_target(tenant: TenantView, catalog: Catalog, agent: str, tool: Tool, arguments: Json) -> str | None:

@@ -9,6 +9,7 @@ from perdure.spec.agent import AgentSpec
 from perdure.spec.base import Section, any_case, listed
 from perdure.spec.mcp import McpSpec
 from perdure.spec.memory import ImprovementSpec, MemorySpec
+from perdure.spec.parts import Parts
 from perdure.spec.problems import Problem
 from perdure.spec.provider import ProviderSpec
 from perdure.spec.sandbox import MountSpec, SandboxSpec
@@ -16,9 +17,7 @@ from perdure.spec.schedules import ScheduleSpec
 from perdure.spec.webhooks import NotificationSpec, WebhookSpec
 
 NOT_IN_EFFECT = {
-    "memory": "long-term memory is not available in this version; a session still keeps its whole conversation",
     "memory.ltm_path": "Perdure keeps everything in its database; PERDURE_DATABASE_URL says where",
-    "improvement": "skill improvement is not available in this version",
     "studio": "Studio is not available in this version",
     "logs": "log files are not written in this version; a run's events are kept in the database",
 }
@@ -114,6 +113,7 @@ class Config(Section):
     _file: Path | None = PrivateAttr(default=None)
     _base_dir: Path = PrivateAttr(default_factory=Path.cwd)
     _warnings: tuple[Problem, ...] = PrivateAttr(default=())
+    _parts: Parts = PrivateAttr(default_factory=Parts)
 
     def read_from(self, file: Path, warnings: list[Problem]) -> Self:
         """A copy that knows its file."""
@@ -131,6 +131,10 @@ class Config(Section):
         return self._base_dir
 
     @property
+    def parts(self) -> Parts:
+        return self._parts
+
+    @property
     def default_agent(self) -> str:
         return next(iter(self.agents))
 
@@ -144,6 +148,8 @@ class Config(Section):
         idle = [
             Problem("warning", key, f"has no effect: {why}") for key, why in NOT_IN_EFFECT.items() if self._has(key)
         ]
+        if self.memory.backend == "mem0":
+            idle.append(Problem("warning", "memory.backend", "mem0 is not built in, so memory is kept in the database"))
         return [*self._warnings, *idle]
 
     def locate(self, path: str) -> Path:

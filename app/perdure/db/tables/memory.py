@@ -1,0 +1,30 @@
+"""What is remembered of a user from one session to the next. Its full-text index is explained in memory/fulltext.py."""
+
+from sqlalchemy import CheckConstraint, Column, Index, Table, Text, text
+
+from perdure.db.columns import Timestamp, metadata, tenant_key
+from perdure.db.dialects import partial_index
+from perdure.db.tables.runs import belongs_to_run
+
+VECTOR = "to_tsvector('simple'::regconfig, terms)"
+
+memories = Table(
+    "perdure_memories",
+    metadata,
+    tenant_key(),
+    Column("id", Text, primary_key=True),
+    Column("user_id", Text, nullable=False),
+    Column("app_id", Text, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("session_id", Text),
+    Column("run_id", Text),  # none for a fact, which outlives the run that it came from
+    Column("created_at", Timestamp, nullable=False),
+    Column("text", Text, nullable=False),
+    Column("terms", Text, nullable=False),
+    CheckConstraint("kind IN ('summary', 'fact', 'exchange')", name="perdure_memories_kind"),
+    belongs_to_run("perdure_memories_run"),
+    Index("perdure_memories_by_user", "tenant", "user_id", "app_id", "kind", "created_at", "id"),
+    Index("perdure_memories_newest", "tenant", "created_at", "id"),
+    partial_index("perdure_memories_by_run", "tenant", "run_id", where="run_id IS NOT NULL"),
+    Index("perdure_memories_search", text(VECTOR), postgresql_using="gin").ddl_if(dialect="postgresql"),
+)

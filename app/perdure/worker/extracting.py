@@ -1,0 +1,149 @@
+"""One attempt at a job: what each kind does, and the model calls that it makes."""
+
+import json
+import re
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+from perdure.agent.execution import Services
+from perdure.learning import extraction as signals
+from perdure.learning import store as improvements
+from perdure.learning.store import Sighting
+from perdure.marketplace.tailoring import skills_within_reach
+from perdure.memory import extraction as facts
+from perdure.memory.records import Memory, excerpt, new_memory
+from perdure.models.base import Model, ModelError, ModelRequest
+from perdure.models.registry import Models
+from perdure.operations import memories
+from perdure.operations.jobs import JobRow, Result
+from perdure.runs import rows
+from perdure.runs.commits import Spent
+from perdure.runs.rows import RunRow
+from perdure.spec.parts import PYTHON
+from perdure.text import Json
+
+T = TypeVar("T")
+
+_CONVERSATION_CHARACTERS, _FEWEST_CHARACTERS = 60_000, 1000
+_ABOUT_THE_ANSWER = ("response_format", "tool_choice", "stop", "n")
+"""An agent's `model_params` that would spoil an extraction."""
+_THOUGHTS = re.compile(r"\A.*</think>", re.DOTALL)
+_OPENING = re.compile(r'\{\s*"|\[\s*[]{"]')
+_OPENINGS_TRIED = 10
+
+
+class Attempt:
+    def __init__(self, services: Services, job: JobRow) -> None:
+        self._services, self._config, self._job = services, services.config, job
+        self.spent = Spent()
+
+    async def work(self) -> Result:
+        """Raises `ValueError` for a reply that is of no use."""
+        if self._job.kind == "store":
+            return await self._store()
+        ids = self._job.payload.get("runs", [self._job.run_id])
+        runs = [run for id in ids if (run := await rows.find(self._services.database, self._job.tenant, id))]
+        if not runs:
+            return Result(found=0)
+        return await (self._facts(runs[0]) if self._job.kind == "facts" else self._signals(runs))
+
+    async def _store(self) -> Result:
+        new = [Memory.model_validate(fields) for fields in self._job.payload["memories"]]
+        await memories.store_of(self._services.database, self._config).add(self._job.tenant, new)
+        return Result(found=len(new))
+
+    async def _facts(self, run: RunRow) -> Result:
+        spec = self._config.memory
+        extract = self._config.parts.get(spec.extractor) if spec.extractor else facts.extract_facts
+        found = await _fitting([run], lambda conversation: extract(conversation, partial(self._ask, spec.model, run)))
+        texts = [fact for fact in found if isinstance(fact, str) and any(map(str.isalnum, fact))][: facts.MAX_FACTS]
+        if found and not texts:
+            raise ValueError("none of its facts is a sentence")
+        origin: Json = {"user_id": self._job.user_id, "app_id": run.app_id, "session_id": run.session_id}
+        at = run.finished_at or run.created_at
+        new = [*{(fact := new_memory(run.tenant, "fact", text, at=at, **origin)).id: fact for text in texts}.values()]
+        problem = f"{len(found) - len(texts)} dropped: not text, or too many" if len(texts) < len(found) else None
+        write = partial(memories.keep, config=self._config, run=run, memories=new)
+        return Result(found=len(new), problem=problem, write=write)
+
+    async def _signals(self, runs: list[RunRow]) -> Result:
+        spec, last, services = self._config.improvement, runs[-1], self._services
+        tenant = await services.tenants.view(last.tenant)
+        had = await skills_within_reach(tenant, services.catalog, (run.agent for run in runs))
+        only = {name.casefold() for name in spec.skills}
+        skills = {name: excerpt(about, 300) for name, about in had.items() if not only or name.casefold() in only}
+        if not skills:
+            return Result(found=0, problem="The session's agents have no skill to improve")
+        extract = self._config.parts.get(spec.extractor) if spec.extractor else signals.extract_signals
+        ask = partial(self._ask, spec.model, last)
+        kept, dropped = signals.usable(await _fitting(runs, lambda said: extract(said, skills, ask)), skills)
+        problem = f"{len(dropped)} dropped: {'; '.join(dict.fromkeys(dropped))}" if dropped else None
+        seen = [Sighting(signal, session_id=last.session_id, user_id=last.user_id or None) for signal in kept]
+        write = partial(improvements.propose, tenant=last.tenant, sightings=seen)
+        return Result(found=len(kept), problem=problem, write=write)
+
+    async def _ask(self, chosen: object, run: RunRow, messages: list[Json], schema: Json) -> Any:
+        model, params = await self._model(chosen, run)
+        reply = await model.complete(ModelRequest(messages, [], params, output_schema=schema))
+        self.spent.input_tokens += reply.input_tokens
+        self.spent.output_tokens += reply.output_tokens
+        self.spent.cost_usd += reply.cost_usd or 0
+        self.spent.unpriced_calls += reply.cost_usd is None and bool(reply.input_tokens or reply.output_tokens)
+        if reply.finish_reason == "length":
+            raise ValueError("the reply was cut off by the model's token limit")
+        return json_in(reply.message.get("content") or "")
+
+    async def _model(self, chosen: object, run: RunRow) -> tuple[Model, Json]:
+        models = self._services.catalog.models
+        if isinstance(chosen, str) and not chosen.startswith(PYTHON):
+            return models.get(chosen), {}
+        if chosen is not None:
+            return Models({}, {"python/extraction": self._config.parts.get(chosen)}).get("python/extraction"), {}
+        spec = (await self._services.versions.get(run.tenant, run.version)).spec
+        if not spec.model:
+            section = "memory" if self._job.kind == "facts" else "improvement"
+            raise ModelError(f"The agent '{run.agent}' has no model; name one as `{section}.model`")
+        return models.get(spec.model), {k: v for k, v in spec.model_params.items() if k not in _ABOUT_THE_ANSWER}
+
+
+def json_in(reply: str) -> Any:
+    """Models put their JSON in code fences, and after remarks or thoughts."""
+    reply = _THOUGHTS.sub("", reply)
+    for opening, _ in zip(_OPENING.finditer(reply), range(_OPENINGS_TRIED), strict=False):
+        try:
+            return json.JSONDecoder().raw_decode(reply, opening.start())[0]
+        except (ValueError, RecursionError):
+            continue
+    raise ValueError("the reply is not JSON")
+
+
+async def _fitting(runs: Sequence[RunRow], extract: Callable[[list[Json]], Awaitable[Sequence[T]]]) -> Sequence[T]:
+    """Shorten the conversation until the model takes it."""
+    said = [(role, memories.text_of(text)) for r in runs for role, text in (("user", r.input), ("assistant", r.output))]
+    budget = min(_CONVERSATION_CHARACTERS, sum(len(text) for _, text in said))
+    while True:
+        longest = _share(budget, [len(text) for _, text in said])
+        try:
+            found = await extract([{"role": role, "content": _ends(text, longest)} for role, text in said])
+        except ModelError as error:
+            if not error.too_long or budget < _FEWEST_CHARACTERS:
+                raise
+            budget //= 2
+        else:
+            if not isinstance(found, list | tuple):
+                raise ValueError(f"the extractor returned a {type(found).__name__}, not a list")
+            return found
+
+
+def _share(budget: int, lengths: list[int]) -> int:
+    """The most that one message may have, with short ones left whole."""
+    for done, length in enumerate(sorted(lengths)):
+        if length > (share := budget // (len(lengths) - done)):
+            return max(share, 2)
+        budget -= length
+    return max(lengths)
+
+
+def _ends(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[: limit // 2]} […] {text[-(limit // 2) :]}"
