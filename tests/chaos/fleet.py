@@ -57,9 +57,11 @@ class Fleet:
                 return False
 
             while not (member.process and member.process.alive and await is_ready()):
-                if time.monotonic() > deadline:
+                running = member.process and member.process.alive
+                # A process that has only just been started again has nothing in its log yet.
+                if time.monotonic() > deadline + (PATIENCE if running else 0):
                     raise RuntimeError(f"{member.process.name} did not start:\n{member.process.log[-2000:]}")
-                if not (member.process and member.process.alive):
+                if not running:
                     member.process = self._deployment.spawn(*member.command, *port, env={"CHAOS_RELEASE": self.release})
                 await asyncio.sleep(0.1)
         if member.works:
