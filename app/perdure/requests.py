@@ -11,6 +11,7 @@ from pydantic import (
     ConfigDict,
     Field,
     StrictBool,
+    StrictInt,
     ValidationError,
     model_validator,
 )
@@ -82,6 +83,8 @@ class RunRequest(Request):
     """Record the model's text as `model.delta` events while it is written."""
     on_busy: OnBusy = "queue"
     """What to do if the session has an unfinished run."""
+    priority: Annotated[StrictInt, Field(ge=-100, le=100)] = 0
+    """Among its tenant's queued runs, higher goes first."""
     start_at: Annotated[AwareDatetime, AfterValidator(_plausible)] | None = None
     """Stay queued until then. It keeps its place in its session meanwhile."""
     improve: StrictBool | None = None

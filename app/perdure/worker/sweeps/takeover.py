@@ -1,6 +1,8 @@
 """Requeues the runs of workers whose leases have ended."""
 
+import random
 import time
+from collections.abc import Sequence
 
 from sqlalchemy import Float, delete, exists, literal, select
 
@@ -10,9 +12,10 @@ from perdure.db.tables.runs import runs
 from perdure.db.tables.workers import workers
 from perdure.db.transaction import Row, Transaction
 from perdure.errors import Unavailable
-from perdure.operations.recovering import take_back
+from perdure.operations.recovering import take_back, take_over
 from perdure.worker.isolation import for_each
 from perdure.worker.lease import Lease
+from perdure.worker.slot import RunKey
 
 _AT_ONCE = 200
 _GRACE_SECONDS = 1.5
@@ -42,13 +45,23 @@ class Takeover:
         if time.monotonic() < self._not_before:
             return False
         try:
-            return await for_each(await self._database.all(_ORPHANS), self._take_back) == _AT_ONCE
+            orphans = await self._database.all(_ORPHANS)
+            left = await self._take_over_together(orphans) if orphans else []
+            return len(orphans) - len(left) + await for_each(left, self._take_back) == _AT_ONCE
         except Unavailable:  # an outage too short for our lease may still have outlasted another's
             self._saw_outage = True
             raise
 
-    async def _take_back(self, run: Row) -> None:
-        await self._database.transact(take_back, run["tenant"], run["id"], run["attempt"], crashed=True)
+    async def _take_over_together(self, orphans: Sequence[Row]) -> list[RunKey]:
+        """One commit for most, so that a full worker's runs move as quickly as one. Return the rest."""
+        by_tenant: dict[str, list[tuple[str, int]]] = {}
+        for run in orphans:
+            by_tenant.setdefault(run["tenant"], []).append((run["id"], run["attempt"]))
+        left = await self._database.transact(take_over, by_tenant)
+        return random.sample(left, len(left))  # so that workers that sweep at once share them
+
+    async def _take_back(self, run: RunKey) -> None:
+        await self._database.transact(take_back, *run, crashed=True)
 
 
 async def forget_dead_workers(database: Database) -> None:
