@@ -1,7 +1,5 @@
 """Puts an event in the outbox, in the transaction in which it happened."""
 
-from typing import Any
-
 from sqlalchemy import bindparam, insert, union_all
 
 from perdure.db.scope import BOUND, Scope
@@ -54,7 +52,7 @@ async def publish(tx: Transaction, to: list[Json], run: RunRow, event_type: str,
 async def enqueue(tx: Transaction, to: list[Json], tenant: str, event_type: str, data: Json) -> list[str]:
     """Return the deliveries' ids."""
     timestamp = tx.now.isoformat().replace("+00:00", "Z")
-    common = {
+    common: Json = {
         "tenant": tenant,
         "type": event_type,
         "run_id": data.get("run_id"),
@@ -66,7 +64,7 @@ async def enqueue(tx: Transaction, to: list[Json], tenant: str, event_type: str,
         "attempts": [],
         "payload": {"type": event_type, "timestamp": timestamp, "data": {"tenant": tenant, **data}},
     }
-    rows: list[dict[str, Any]] = [
+    rows: list[Json] = [
         {"id": new_id("msg"), "webhook_id": hook["id"], "queue": hook["queue"], "lane": f"{hook['id']}/{tenant}"}
         for hook in to
     ]

@@ -1,0 +1,99 @@
+"""`perdure audit`."""
+
+import sys
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, BinaryIO, Literal
+
+import typer
+
+from perdure.cli import terminal
+from perdure.cli.command import command
+from perdure.cli.options import DEFAULT_LIMIT, AsJson, Cursor, Key, Limit, Tenant
+from perdure.errors import InvalidRequest
+
+Kind = Annotated[str | None, typer.Option("--type", metavar="TYPE", help="Such as approval.decided or tool.finished.")]
+Decision = Literal["approve", "edit", "reject", "respond"]
+Moment = Annotated[str | None, typer.Option(metavar="TIME", help="A date or an ISO 8601 time; UTC unless it says.")]
+Export = Annotated[
+    Literal["jsonl", "csv"] | None,
+    typer.Option(case_sensitive=False, help="Write all that match, oldest first, instead of listing a page."),
+]
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(audit)
+
+
+@command
+async def audit(
+    approval: Annotated[str | None, typer.Option(metavar="ID", help="Only this approval's.")] = None,
+    run: Annotated[str | None, typer.Option(metavar="ID", help="Only this run's, with its sub-agents'.")] = None,
+    kind: Kind = None,
+    decision: Annotated[Decision | None, typer.Option(case_sensitive=False, help="Only such votes.")] = None,
+    actor: Annotated[str | None, typer.Option(metavar="NAME", help="Who asked or voted.")] = None,
+    via: Annotated[str | None, typer.Option(metavar="NAME", help="The backend that voted for them, or link.")] = None,
+    agent: Annotated[str | None, typer.Option(metavar="NAME", help="The agent that asked.")] = None,
+    tool: Annotated[str | None, typer.Option(metavar="NAME", help="The tool that was asked for.")] = None,
+    user: Annotated[str | None, typer.Option(metavar="ID", help="The run's user.")] = None,
+    since: Moment = None,
+    until: Moment = None,
+    export: Export = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Export to this file.")] = None,
+    limit: Limit = DEFAULT_LIMIT,
+    cursor: Cursor = None,
+    tenant: Tenant = None,
+    key: Key = None,
+    as_json: AsJson = False,
+) -> None:
+    """List or export who was asked, who decided, and what then ran."""
+    from typing import get_args
+
+    from perdure.approvals import audit as trail
+    from perdure.approvals.export import export as pieces_of
+    from perdure.cli import acting, views
+    from perdure.spec.problems import suggestion
+
+    if (export and (as_json or cursor)) or (output and not export):
+        raise InvalidRequest("--output needs --export, which goes with neither --json nor --cursor")
+    if kind is not None and kind not in get_args(trail.EntryType):
+        raise InvalidRequest(f"--type: there is no '{kind[:60]}'{suggestion(kind, get_args(trail.EntryType))}")
+    names = {"approval_id": approval, "run_id": run, "actor": actor, "via": via, "agent": agent, "tool": tool}
+    times = {"since": _moment("--since", since), "until": _moment("--until", until)}
+    only = trail.AuditFilter(type=kind, decision=decision, user_id=user, **names, **times)  # type: ignore[arg-type]
+    async with acting.connected(tenant, key) as (database, who):
+        if export:
+            pieces = pieces_of(database, who, only, export)
+            first = await anext(pieces)  # a refusal must leave the file as it was
+            try:
+                with _opened(output) as file:
+                    file.write(first)
+                    async for piece in pieces:
+                        file.write(piece)
+            except BrokenPipeError:
+                pass
+            except OSError as error:
+                raise InvalidRequest(f"{output or 'The output'} can't be written: {error.strerror}") from None
+            return
+        page = await trail.page(database, who, only, limit, cursor)
+        if as_json:
+            terminal.show_json(page)
+        elif page.data:
+            terminal.show_table(
+                ("time", "type", "approval", "tool", "actor", "via", "decision"),
+                ((e.created_at, e.type, e.approval_id, e.tool, e.actor, e.via, e.decision) for e in page.data),
+            )
+            views.note_next_page(page)
+        else:
+            await views.note_none(database, "audit entries", who.tenant, chosen=bool(tenant or key))
+
+
+def _opened(output: Path | None) -> BinaryIO:
+    return output.open("wb") if output else open(sys.stdout.fileno(), "wb", closefd=False)
+
+
+def _moment(option: str, text: str | None) -> datetime | None:
+    try:
+        return None if text is None else datetime.fromisoformat(text.strip())
+    except ValueError:
+        raise InvalidRequest(f"{option}: write it like 2026-03-31 or 2026-03-31T17:00+01:00") from None

@@ -1,0 +1,96 @@
+"""Messages to people through Apprise's JSON service, and the links in them."""
+
+import re
+
+import pytest
+
+from perdure.errors import ConfigError
+from perdure.spec.config import Config
+from perdure.webhooks import links
+from tests.api.support import SHOP, Api, on_sqlite
+from tests.support.engine import person
+from tests.support.scripts import call
+from tests.webhooks.support import SETTINGS, logged
+
+pytestmark = on_sqlite
+HOSTILE = "<script>alert(1)</script> <!channel> @here [pay](https://evil.example) \u202e"
+
+
+async def start(engines, receiver, **gate):
+    people = {"ann": "finance", "bob": "finance", "cfo": "cfo"}
+    notifications = [{"url": receiver.url(f"/{n}", "json"), "approver": n, "roles": r} for n, r in people.items()]
+    shop = SHOP | {"approvals": {"refund": {"roles": ["finance"], **gate}}}
+    return Api(await engines.start(**shop, settings=SETTINGS, config={"notifications": notifications}))
+
+
+async def link_of(receiver, name):
+    [request] = await receiver.got(1, f"/{name}")
+    return re.search(r"http://api.test/links/\w+", request.json["message"])[0]
+
+
+def shown(page):
+    return re.search(r'name="shown" value="(\w+)"', page.text)[1]
+
+
+async def test_two_approvers_decide_by_link_and_an_edit_is_noticed(engines, receiver, ledger):
+    api = await start(engines, receiver, quorum=2)
+    run = await api.engine.run(call("refund", order=HOSTILE, amount=5))
+    browser, ann = api.anonymous(), await link_of(receiver, "ann")
+    assert len(await logged(api.database)) == 2, "the CFO has no say"
+    message = receiver.at("/ann")[0].json["message"]
+    assert not [markup for markup in ("<!", "@here", "](", "https://evil", "\u202e") if markup in message]
+
+    page = await browser.get(ann)
+    assert "&lt;script&gt;" in page.text and "<script" not in page.text and "\\u202e" in page.text
+    assert page.headers["referrer-policy"] == "no-referrer"
+    assert page.headers["content-security-policy"].startswith("default-src 'none'")
+    await browser.get(ann, params={"decision": "approve", "shown": shown(page)})
+    assert (await api.engine.get(run.id)).approvals[0].votes == ()
+
+    edit = {"arguments": {"order": "B-2", "amount": 900}, "who": person("dee", "approver", "finance")}
+    await api.engine.decide(run.approvals[0], "edit", **edit)
+    stale = await browser.post(ann, data={"decision": "approve", "shown": shown(page)})
+    assert stale.status_code == 409 and "edited" in stale.text and "900" in stale.text
+    assert "<h1>Approved" in (await browser.post(ann, data={"decision": "approve", "shown": shown(stale)})).text
+    assert (await browser.post(await link_of(receiver, "bob"), data={"decision": "reject"})).status_code == 409
+    await api.engine.ended(run.id)
+    assert ledger.count("refund") == 1
+    [vote] = (await (await api.client()).read("/v1/audit", via="link"))["data"]
+    assert (vote["actor"], vote["content"]["roles"]) == ("ann", ["finance"])
+
+
+async def test_the_rules_hold_for_links(engines, receiver, ledger):
+    api = await start(engines, receiver, allow_self=False, escalate={"after": "1h", "roles": ["cfo"]})
+    run = await api.engine.run(call("refund", order="A", amount=5), who=person("ann"))
+    browser, ann = api.anonymous(), await link_of(receiver, "ann")
+    approve = {"decision": "approve", "shown": shown(await browser.get(ann))}
+
+    async def status(link):
+        return (await browser.post(link, data=approve)).status_code
+
+    def minted(name, tenant="acme", expires=2**33):
+        return links.url_of(api.database.settings, links.Link(tenant, run.approvals[0].id, name, expires))
+
+    assert await status(ann) == 403, "she started the run"
+    assert await status(minted("cfo")) == 403, "not yet escalated"
+    assert await status(minted("gone")) == await status(minted("bob", expires=1)) == 403
+    forged = minted("bob").partition("0")[0] + "0" + ann.partition("0")[2]
+    assert await status(minted("bob", "rival")) == await status(forged) == await status(ann[:-1]) == 404
+    api.database.clock.advance(3600)
+    cfo = await link_of(receiver, "cfo")
+    assert await status(cfo) == 200
+    api.database.clock.advance(4 * 86400)
+    assert "has expired" in (await browser.get(cfo)).text
+
+
+async def test_what_could_never_be_sent_is_refused_at_the_start(engines):
+    for notification, settings, expected in [
+        ({"url": "nosuch://hunter2"}, SETTINGS, "Apprise can't use"),
+        ({"url": "json://127.0.0.1", "approver": "ann"}, SETTINGS | {"public_url": None}, "PERDURE_PUBLIC_URL"),
+        ({"url": "json://127.0.0.1", "approver": "ann"}, SETTINGS | {"secret_key": None}, "PERDURE_SECRET_KEY"),
+    ]:
+        with pytest.raises(ConfigError, match=rf"notifications\[0\].*{expected}") as refusal:
+            await engines.start(config={"notifications": [notification]}, settings=settings, work=0)
+        assert "hunter2" not in refusal.value.message
+    with pytest.raises(ValueError, match="`roles` needs `approver`"):
+        Config(agents={"a": {"model": "m"}}, notifications=[{"url": "json://127.0.0.1", "roles": "cfo"}])
