@@ -59,3 +59,14 @@ class Unavailable(PerdureError):
     """The database can't be reached just now. The request may or may not have been applied."""
 
     code = "unavailable"
+
+
+class LimitReached(PerdureError):
+    """The tenant is at one of its limits, which `code` names. Nothing was changed."""
+
+    code = "limit_reached"
+
+    def __init__(self, message: str, *, code: str | None = None, retry_after: float = 1) -> None:
+        super().__init__(message, code=code)
+        self.retry_after = retry_after
+        """In seconds."""

@@ -35,6 +35,7 @@ from perdure.runs.watching import Watcher
 from perdure.settings import Settings
 from perdure.spec.config import Config
 from perdure.tenants.cache import TenantCache
+from perdure.tenants.limits import get_limits
 from perdure.tenants.principal import Principal
 
 if TYPE_CHECKING:
@@ -173,6 +174,7 @@ class Runtime:
         chosen = chosen_run_id(who, run_id, idempotency_key)
         submission = Submission(who, request, definition.version, self.queue, chosen or new_id("run"), bool(chosen))
         await self.versions.pin(tenant, definition)
+        submission = replace(submission, limits=await tenant.get(get_limits))
         worker = self.worker
         with worker.reservation(who.tenant, submission.run_id) if worker else contextlib.nullcontext() as worker_id:
             run, created = await self.database.transact(submit, replace(submission, worker_id=worker_id))

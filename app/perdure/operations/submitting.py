@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from perdure.db.transaction import Rerun, Transaction
 from perdure.errors import Conflict, Forbidden
 from perdure.ids import checked_slug, new_id
+from perdure.operations.admitting import hold_queue, require_room
 from perdure.operations.ending import CANCELLED, end_run
 from perdure.requests import RunRequest
-from perdure.runs import rows, sessions, transitions, waits
+from perdure.runs import claims, rows, sessions, transitions, waits
 from perdure.runs.rows import RunRow
+from perdure.tenants.budget import require_budget
+from perdure.tenants.limits import TenantLimits, get_limits
 from perdure.tenants.principal import Principal
 from perdure.text import digest
 
@@ -24,6 +27,8 @@ class Submission:
     """The caller chose the id, so the run may exist already."""
     worker_id: str | None = None
     """A worker in this process with a slot kept free, which spares the run a trip through the queue."""
+    limits: TenantLimits | None = None
+    """From a view that was checked for this very request. Otherwise they are read."""
 
 
 def chosen_run_id(who: Principal, run_id: str | None, idempotency_key: str | None) -> str | None:
@@ -36,22 +41,31 @@ def chosen_run_id(who: Principal, run_id: str | None, idempotency_key: str | Non
 async def submit(tx: Transaction, submission: Submission) -> tuple[RunRow, bool]:
     """Return the run, and whether this made it."""
     run = _new_run(tx, submission)
+    limits = submission.limits or await get_limits(tx, run.tenant)
+    limits.require_active()
+    await hold_queue(tx, run.tenant, limits)
     if submission.repeatable and (earlier := await _earlier(tx, run)):
         return earlier, False
+    await require_budget(tx, run.tenant, limits)
     has_turn = await sessions.join(tx, run)
     if not has_turn and submission.request.on_busy != "queue":
         await _make_way(tx, run, submission)
         has_turn = True
     is_due = run.start_at is None or run.start_at <= tx.now
-    if has_turn and is_due and submission.worker_id:
+    if has_turn and is_due and submission.worker_id and await _has_slot(tx, run, limits):
         run.status, run.worker_id, run.attempt, run.started_at = "running", submission.worker_id, 1, tx.now
-    elif has_turn and is_due:
-        run.ready_at = tx.now
+    else:
+        await require_room(tx, run.tenant, limits)
+        run.ready_at = tx.now if has_turn and is_due else None
     if not await transitions.create(tx, run):
         raise Rerun
     if has_turn and not is_due:
         await waits.until_start(tx, run)
     return run, True
+
+
+async def _has_slot(tx: Transaction, run: RunRow, limits: TenantLimits) -> bool:
+    return limits.effective.max_running is None or await claims.may_start_at_once(tx, run.tenant, run.queue)
 
 
 async def _earlier(tx: Transaction, run: RunRow) -> RunRow | None:
@@ -71,6 +85,7 @@ def _new_run(tx: Transaction, submission: Submission) -> RunRow:
         id=submission.run_id,
         root_id=submission.run_id,
         queue=submission.queue,
+        priority=-request.priority,  # the index sorts upward
         agent=request.agent,
         version=submission.version,
         app_id=request.app_id or "",

@@ -4,34 +4,83 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from sqlalchemy import ColumnElement, Executable, Integer, Select, Text, bindparam, func, literal_column, select
+from sqlalchemy import (
+    ColumnElement,
+    Executable,
+    Select,
+    Text,
+    bindparam,
+    case,
+    func,
+    literal_column,
+    or_,
+    select,
+)
 
-from perdure.db.scope import BOUND
+from perdure.db.scope import BOUND, Scope
+from perdure.db.tables.limits import limits
 from perdure.db.tables.runs import runs
+from perdure.db.tables.tenants import tenants
 from perdure.db.transaction import Reader, Transaction
 from perdure.runs.rows import THIS_RUN, RunRow
+from perdure.runs.transitions import queue_topic
 from perdure.text import Json
 
+_ONE: ColumnElement[int] = literal_column("1")
 _READY = (runs.c.queue == bindparam("of_queue")) & runs.c.ready_at.is_not(None)
-_SUSPECTED = runs.c.crashes > literal_column("1")
+_SERVABLE = runs.c.version.not_in(bindparam("refused", expanding=True))
+_SUSPECTED = runs.c.crashes > _ONE
 _HELD = select(*runs.c["tenant", "id", "attempt"]).where(runs.c.worker_id == bindparam("worker_id"))
+_GLANCE: ColumnElement[int] = literal_column("20")
+"""How many of a tenant's runs the hop reads, looking for one that the worker doesn't refuse."""
 
 
-def _tenants_with_work() -> Executable:
-    """Hops through the index from one tenant to the next, however many runs each has queued."""
+def _suspended(tenant: Any) -> ColumnElement[bool]:
+    # A scalar, since Postgres may turn EXISTS into a pass over every tenant.
+    return Scope(tenant).select(tenants, tenants.c.suspended_at).scalar_subquery().is_not(None)
+
+
+def _count_running(tenant: Any) -> Select[Any]:
+    return Scope(tenant).select(runs, func.count()).where(runs.c.worker_id.is_not(None))
+
+
+def _has_room(tenant: Any) -> ColumnElement[bool]:
+    """Only a look: the claim counts again, under a lock."""
+    full = limits.c.max_running <= _count_running(limits.c.tenant).correlate(limits).scalar_subquery()
+    at_limit = Scope(tenant).select(limits, full).where(limits.c.max_running.is_not(None)).scalar_subquery()
+    return ~_suspended(tenant) & at_limit.is_not(True)
+
+
+_MAX_RUNNING = BOUND.select(limits, limits.c.max_running)
+# Never waited for, or one frozen process would stop every worker's claims. Whoever holds it is filling the slots.
+_LOCK_SLOTS = _MAX_RUNNING.with_for_update(skip_locked=True)
+_COUNT_RUNNING = _count_running(BOUND.tenant)
+_ANY_READY = BOUND.select(runs, runs.c.ready_at).where(_READY).order_by(runs.c.priority, runs.c.ready_at).limit(_ONE)
+
+
+@cache
+def _tenants_with_work(refusing: bool) -> Executable:
+    """Hops through the index from one tenant to the next, however many runs each has queued.
+
+    Both databases make a recursive query's rows only as they are asked for, so the limit ends the hopping.
+    """
 
     def next_after(tenant: ColumnElement[str]) -> ColumnElement[str]:
         first = select(runs.c.tenant).where(_READY, runs.c.tenant > tenant).order_by(runs.c.tenant)
-        return first.limit(literal_column("1")).scalar_subquery().label("tenant")
+        return first.limit(_ONE).scalar_subquery().label("tenant")
 
-    one = literal_column("1", Integer)
-    hops = select(next_after(bindparam("after", type_=Text)), one.label("count")).cte("hops", recursive=True)
-    further = select(next_after(hops.c.tenant), hops.c.count + one)
-    hops = hops.union_all(further.where(hops.c.tenant.is_not(None), hops.c.count < bindparam("limit")))
-    return select(hops.c.tenant).where(hops.c.tenant.is_not(None))
-
-
-_TENANTS_WITH_WORK = _tenants_with_work()
+    hops = select(next_after(bindparam("after", type_=Text))).cte("hops", recursive=True)
+    last = bindparam("last", type_=Text)
+    goes_on = hops.c.tenant.is_not(None) & or_(last.is_(None), hops.c.tenant < last)
+    hops = hops.union_all(select(next_after(hops.c.tenant)).where(goes_on))
+    tenant: ColumnElement[str] = literal_column("hops.tenant")
+    found = select(hops.c.tenant).where(hops.c.tenant.is_not(None), _has_room(tenant))
+    if refusing:
+        theirs = select(runs.c.priority).where(runs.c.tenant == tenant, _READY)
+        theirs = theirs.order_by(runs.c.priority, runs.c.ready_at).limit(_ONE)
+        many, servable = theirs.offset(_GLANCE).scalar_subquery(), theirs.where(_SERVABLE).scalar_subquery()
+        found = found.where(case((many.is_not(None), True), else_=servable.is_not(None)))
+    return found.limit(bindparam("limit"))
 
 
 @dataclass(frozen=True)
@@ -48,23 +97,28 @@ class Wanted:
         return {name: value for name, value in given.items() if value}
 
 
-async def tenants_with_work(reader: Reader, queue: str, after: str, limit: int) -> list[str]:
-    """Up to `limit` tenants, in turn from the one after `after` and round again."""
-    found = await reader.scalars(_TENANTS_WITH_WORK, {"of_queue": queue, "after": after, "limit": limit})
+async def tenants_with_work(reader: Reader, wanted: Wanted, after: str, limit: int) -> list[str]:
+    """Up to `limit` tenants that may start a run, in turn from the one after `after` and round again."""
+    statement, given = _tenants_with_work(bool(wanted.refused_versions)), wanted.parameters
+    found = await reader.scalars(statement, given | {"after": after, "last": None, "limit": limit})
     if after and len(found) < limit:
-        found += await reader.scalars(_TENANTS_WITH_WORK, {"of_queue": queue, "after": "", "limit": limit - len(found)})
+        found += await reader.scalars(statement, given | {"after": "", "last": after, "limit": limit - len(found)})
     return list(dict.fromkeys(found))
 
 
 def _narrowed(query: Select[Any], refusing: bool, one_tree: bool) -> Select[Any]:
     if refusing:
-        query = query.where(runs.c.version.not_in(bindparam("refused", expanding=True)))
+        query = query.where(_SERVABLE)
     return query.where(runs.c.root_id == bindparam("of_root")) if one_tree else query
 
 
 @cache
-def _claim(refusing: bool, one_tree: bool, by_id: bool) -> Executable:
-    ready = BOUND.select(runs, runs.c.id).where(_READY, THIS_RUN if by_id else ~_SUSPECTED)
+def _claim(refusing: bool, one_tree: bool, by_id: bool, counted: bool) -> Executable:
+    """Unless its runs have been `counted`, it takes none of a tenant with `max_running`. So no cache is trusted."""
+    allowed = ~_suspended(BOUND.tenant)
+    if not counted:
+        allowed &= _MAX_RUNNING.scalar_subquery().is_(None)
+    ready = BOUND.select(runs, runs.c.id).where(_READY, THIS_RUN if by_id else ~_SUSPECTED, allowed)
     chosen = (
         _narrowed(ready, refusing, one_tree)
         .order_by(runs.c.priority, runs.c.ready_at)
@@ -87,15 +141,40 @@ async def claim(
 ) -> list[RunRow]:
     """Raising `attempt` fences off whoever held each run before. A suspect is claimed only by its id."""
     parameters = {**wanted.parameters, "of_tenant": tenant, "limit": limit, "now": tx.now, "worker_id": worker_id}
-    statement = _claim(bool(wanted.refused_versions), bool(wanted.root_id), bool(run_id))
-    return [RunRow(**row) for row in await tx.all(statement, parameters | ({"of_run": run_id} if run_id else {}))]
+    parameters |= {"of_run": run_id} if run_id else {}
+    kind = bool(wanted.refused_versions), bool(wanted.root_id), bool(run_id)
+    claimed = await tx.all(_claim(*kind, counted=False), parameters)
+    if not claimed and (room := await _lock_free_slots(tx, tenant)):
+        claimed = await tx.all(_claim(*kind, counted=True), parameters | {"limit": min(limit, room)})
+        if claimed and room > limit:
+            tx.notify(queue_topic(wanted.queue))  # another worker may have passed over the lock
+    return [RunRow(**row) for row in claimed]
+
+
+async def may_start_at_once(tx: Transaction, tenant: str, queue: str) -> bool:
+    """For a new run under `max_running`: a slot is free, no run waits for it, and it is kept until the commit."""
+    if await tx.first(_ANY_READY, {"of_tenant": tenant, "of_queue": queue}):
+        return False
+    return await _lock_free_slots(tx, tenant) > 0
+
+
+async def _lock_free_slots(tx: Transaction, tenant: str) -> int:
+    """The count is a statement of its own, so that it sees what the lock's last holder claimed."""
+    most: int | None = await tx.scalar(_LOCK_SLOTS, {"of_tenant": tenant})
+    return max(0, most - int(await tx.scalar(_COUNT_RUNNING, {"of_tenant": tenant}))) if most else 0
 
 
 async def suspects(reader: Reader, wanted: Wanted, limit: int) -> list[Json]:
     """Queued runs that more than one worker has died with: `tenant`, `id` and `crashes`."""
-    query = select(*runs.c["tenant", "id", "crashes"]).where(_READY, _SUSPECTED)
-    query = _narrowed(query, bool(wanted.refused_versions), bool(wanted.root_id))
-    return await reader.all(query.order_by(runs.c.ready_at).limit(limit), wanted.parameters)
+    statement = _suspects(bool(wanted.refused_versions), bool(wanted.root_id))
+    return await reader.all(statement, wanted.parameters | {"limit": limit})
+
+
+@cache
+def _suspects(refusing: bool, one_tree: bool) -> Executable:
+    query = select(*runs.c["tenant", "id", "crashes"])
+    query = query.where(_READY, _SUSPECTED, _has_room(literal_column(f"{runs.name}.tenant")))
+    return _narrowed(query, refusing, one_tree).order_by(runs.c.ready_at).limit(bindparam("limit"))
 
 
 async def held_by(reader: Reader, worker_id: str) -> set[tuple[str, str, int]]:

@@ -5,6 +5,7 @@ it runs beside, until the one that kills is alone and takes no others down with 
 """
 
 import math
+import time
 from collections.abc import Callable, Iterable
 
 from perdure.db.database import Database
@@ -14,6 +15,8 @@ from perdure.runs.claims import Wanted
 from perdure.runs.rows import RunRow
 
 _ROOM_FOR_SUSPECTS = 8
+_REST_FACTOR, _LONGEST_REST = 20, 5.0
+"""A search through a tenant's runs that finds only refused ones is not repeated for this many times as long."""
 
 
 def _suspicion(crashes: int) -> int:
@@ -37,19 +40,20 @@ class Claimer:
         self._database, self._worker_id = database, worker_id
         self._free_slots, self._running, self._start = free_slots, running, start
         self._last_tenant = ""
+        self._resting_until: dict[str, float] = {}
 
     async def fill(self, wanted: Wanted, only_tenant: str | None, interrupted: Callable[[], bool]) -> bool:
         """Claim until the slots are full or the queue is empty. Return whether runs may be left waiting for a slot.
 
         With a backlog of quick runs neither may ever happen, so it asks `interrupted` after each round.
         """
-        passed_over: set[str] = set()
+        now = time.monotonic()
+        self._resting_until = {tenant: until for tenant, until in self._resting_until.items() if until > now}
+        passed_over = set(self._resting_until)
         suspects_left: bool | None = None
         while free := self._free_slots():
             passed_before = len(passed_over)
-            tenants = await claims.tenants_with_work(
-                self._database, wanted.queue, self._last_tenant, free + passed_before
-            )
+            tenants = await claims.tenants_with_work(self._database, wanted, self._last_tenant, free + passed_before)
             if not (
                 tenants := [t for t in ([only_tenant] if only_tenant and tenants else tenants) if t not in passed_over]
             ):
@@ -59,9 +63,12 @@ class Claimer:
             for place, tenant in enumerate(tenants):
                 if not (share := math.ceil(self._free_slots() / (len(tenants) - place))):
                     break
-                self._last_tenant = tenant
-                if await self._claim(wanted, tenant, share) < share:
+                self._last_tenant, began = tenant, time.monotonic()
+                if (claimed := await self._claim(wanted, tenant, share)) < share:
                     passed_over.add(tenant)
+                if wanted.refused_versions and not claimed:
+                    now = time.monotonic()
+                    self._resting_until[tenant] = now + min((now - began) * _REST_FACTOR, _LONGEST_REST)
             if len(passed_over) == passed_before and interrupted():
                 break
         return True

@@ -1,0 +1,41 @@
+"""Whether a tenant may start or resume a run now."""
+
+from sqlalchemy import bindparam, func, literal_column, select
+
+from perdure.db.scope import BOUND
+from perdure.db.tables.runs import runs
+from perdure.db.tables.tenants import tenants
+from perdure.db.transaction import Transaction
+from perdure.errors import LimitReached
+from perdure.tenants.budget import require_budget
+from perdure.tenants.limits import TenantLimits, get_limits
+
+_LOCK_TENANT = BOUND.select(tenants, tenants.c.tenant).with_for_update(key_share=True)
+_QUEUED = select(func.count()).select_from(
+    BOUND.select(runs, runs.c.status)
+    .where(runs.c.status == literal_column("'queued'"), runs.c.parent_id.is_(None))
+    .limit(bindparam("limit"))
+    .subquery()
+)
+_QUEUE_RETRY_SECONDS = 2
+
+
+async def hold_queue(tx: Transaction, tenant: str, limits: TenantLimits) -> None:
+    """Under `max_queued`, a tenant's starts go one at a time. This is the first lock."""
+    if limits.effective.max_queued is not None:
+        await tx.first(_LOCK_TENANT, {"of_tenant": tenant})
+
+
+async def require_room(tx: Transaction, tenant: str, limits: TenantLimits) -> None:
+    """For one more run in the queue, after `hold_queue`."""
+    most = limits.effective.max_queued
+    if most is not None and await tx.scalar(_QUEUED, {"of_tenant": tenant, "limit": most}) >= most:
+        message = f"The tenant's queue is full, at {most:,} runs (max_queued)"
+        raise LimitReached(message, code="queue_full", retry_after=_QUEUE_RETRY_SECONDS)
+
+
+async def require_resumable(tx: Transaction, tenant: str) -> None:
+    """For a failed or cancelled run. It was admitted once, so a full queue doesn't refuse it."""
+    limits = await get_limits(tx, tenant)
+    limits.require_active()
+    await require_budget(tx, tenant, limits)
