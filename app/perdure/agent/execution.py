@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from perdure.agent.binding import Binding
 from perdure.agent.hold import Hold, despite_outage
@@ -79,6 +79,14 @@ class Execution:
         """Model replies since the run was started or last resumed."""
         self._transcript: Transcript | None = None
         self._transcribed_to = 1
+        self._made: dict[object, Any] = {}
+
+    def once(self, make: Callable[["Execution"], T]) -> T:
+        """What `make` gives for this execution, made when it is first wanted."""
+        if make not in self._made:
+            self._made[make] = make(self)
+        made: T = self._made[make]
+        return made
 
     @property
     def resumed_after(self) -> int:

@@ -1,13 +1,14 @@
 """One call to a model as a durable step: retried while that may help, and accounted either way."""
 
 import random
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from datetime import datetime, timedelta
-from functools import partial
 
 from perdure.agent import outside
 from perdure.agent.execution import Execution, HandBack, Outcome, Park, Waiting
 from perdure.faults import fault_point
-from perdure.models.base import ModelError, ModelReply, ModelRequest
+from perdure.models.base import ModelError, ModelReply, ModelRequest, OnText
 from perdure.operations.parking import Timer
 from perdure.runs.commits import Spent
 from perdure.runs.journal import StepRow
@@ -23,44 +24,87 @@ _NO_ANSWER = {
 }
 
 
+class Asking(ABC):
+    """What a model is asked, and what may be shown of the exchange."""
+
+    kind = "model"
+    """Of the step."""
+
+    @property
+    @abstractmethod
+    def request(self) -> ModelRequest: ...
+
+    @abstractmethod
+    async def shrink(self) -> bool:
+        """Make the request smaller, or return False if it can't be."""
+
+    @abstractmethod
+    def shown(self, problem: str) -> str:
+        """A provider's error may quote the model."""
+
+    def on_text(self) -> OnText | None:
+        """Where one attempt's streamed text goes."""
+        return None
+
+
+def models_of(execution: Execution) -> list[str]:
+    """The agent's model, then its fallbacks."""
+    named = execution.binding.model_spec
+    return [named.model or "", *(execution.spec.fallback_models or named.fallback_models)]
+
+
 async def call_model(
-    execution: Execution, seq: int, name: str, request: ModelRequest
+    execution: Execution, seq: int, asking: Asking, names: Sequence[str]
 ) -> tuple[StepRow, ModelReply] | Outcome:
-    """The reply with its finished step, which the caller stages; or else how the run stops for now."""
-    database = execution.database
-    earlier = execution.steps.get(seq)
-    tries = earlier.data.get("tries", 0) if earlier else 0
-    if (
-        earlier
-        and earlier.status == "waiting"
-        and (due_at := datetime.fromisoformat(earlier.data["due_at"])) > database.now
-    ):
-        return Park([Waiting(earlier, Timer(seq, due_at))])
+    """The reply with its finished step, which the caller stages; or else how the run stops for now.
+
+    A try goes through the models in order, and the next try through those that may yet answer.
+    """
+    database, tries = execution.database, 0
+    if (earlier := execution.steps.get(seq)) and earlier.kind == asking.kind:
+        tries = earlier.data.get("tries", 0)
+        if earlier.status == "waiting" and (due_at := datetime.fromisoformat(earlier.data["due_at"])) > database.now:
+            return Park([Waiting(earlier, Timer(seq, due_at))])
+    untried = list(dict.fromkeys(names))
+    failures: dict[str, ModelError] = {}
     while True:
         if execution.hold.draining.is_set():
             return HandBack()
-        step = StepRow(seq, "model", printable(name), "started", database.now, None, {})
+        step = StepRow(seq, asking.kind, printable(untried[0]), "started", database.now, None, {})
         try:
-            reply = await _attempt(execution, step, request)
+            reply = await _attempt(execution, step, asking)
         except ModelError as error:
+            if error.too_long and await asking.shrink():
+                continue
+            failures[untried.pop(0)] = error
+            if untried:
+                problem = shortened(asking.shown(str(error)), 2000)
+                execution.recorder.emit("model.retrying", step=seq, error=problem, wait_seconds=0, fallback=untried[0])
+                continue
             tries += 1
-            if stop := await _after_failure(execution, step, error, tries):
+            if stop := await _after_failure(execution, step, _together(list(failures.values()), asking), tries):
                 return stop
+            untried = [name for name, failure in failures.items() if failure.retryable]
         else:
             return step.becomes("finished", database.now, message=reply.message, usage=_usage(reply)), reply
 
 
-async def _attempt(execution: Execution, step: StepRow, request: ModelRequest) -> ModelReply:
-    recorder = execution.recorder
-    model = execution.services.catalog.models.get(step.name)
-    on_text = partial(recorder.emit_text, step.seq) if execution.run.options.get("stream") else None
-    execution.hold.check()
-    recorder.emit("model.started", step=step.seq, model=step.name)
-    fault_point("model.before_call")
-    reply = await outside.start(model.complete(request, on_text))
-    fault_point("model.after_call")
+def account(execution: Execution, reply: ModelReply) -> Json | None:
+    """Add the reply's usage to the run's, and return it."""
     unpriced = reply.cost_usd is None and bool(reply.input_tokens or reply.output_tokens)
-    recorder.spend(Spent(reply.input_tokens, reply.output_tokens, reply.cost_usd or 0.0, int(unpriced)))
+    execution.recorder.spend(Spent(reply.input_tokens, reply.output_tokens, reply.cost_usd or 0.0, int(unpriced)))
+    return _usage(reply)
+
+
+async def _attempt(execution: Execution, step: StepRow, asking: Asking) -> ModelReply:
+    model = execution.services.catalog.models.get(step.name)
+    execution.hold.check()
+    if step.kind == "model":
+        execution.recorder.emit("model.started", step=step.seq, model=step.name)
+    fault_point("model.before_call")
+    reply = await outside.start(model.complete(asking.request, asking.on_text()))
+    fault_point("model.after_call")
+    account(execution, reply)
     if reply.finish_reason in _NO_ANSWER:
         raise ModelError(_NO_ANSWER[reply.finish_reason])
     if not (reply.message.get("tool_calls") or (reply.message.get("content") or "").strip() or reply.media):
@@ -68,9 +112,17 @@ async def _attempt(execution: Execution, step: StepRow, request: ModelRequest) -
     return reply
 
 
+def _together(errors: list[ModelError], asking: Asking) -> ModelError:
+    waits = [error.retry_after or 0 for error in errors if error.retryable]
+    said = "; then ".join(shortened(asking.shown(str(error)), 2000) for error in errors)
+    if errors[-1].too_long:
+        said += " (nothing more can be left out: the prompt, the tools and the input are too long by themselves)"
+    return ModelError(said, retryable=bool(waits), retry_after=min(waits, default=None))
+
+
 async def _after_failure(execution: Execution, step: StepRow, error: ModelError, tries: int) -> Outcome | None:
     """None means: try again now."""
-    now, problem = execution.database.now, shortened(str(error), 2000)
+    now, problem = execution.database.now, str(error)
     if not error.retryable or tries > RETRIES:
         execution.stage(step.becomes("failed", now, error=problem))
         execution.recorder.emit("model.failed", step=step.seq, model=step.name, error=problem)

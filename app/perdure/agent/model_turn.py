@@ -5,38 +5,62 @@ from dataclasses import replace
 from functools import partial
 
 from perdure.agent.briefing import briefing
+from perdure.agent.context.request import StrategyFailed, Turn
+from perdure.agent.context.summaries import summarise
+from perdure.agent.context.window import Window
 from perdure.agent.execution import Execution, Outcome
-from perdure.agent.model_call import call_model
+from perdure.agent.guards.answers import GuardedStream, guarded
+from perdure.agent.guards.chain import Guards
+from perdure.agent.limits import ruts
+from perdure.agent.limits.budgets import Budgets
+from perdure.agent.model_call import call_model, models_of
+from perdure.agent.output import checking
+from perdure.agent.transcript import MAX_CALLS_IN_A_TURN
+from perdure.agent.user_code import unless_all_loaded
 from perdure.errors import InvalidRequest, TooLarge
 from perdure.files import handoffs
-from perdure.files.content import inline_files
-from perdure.models.base import ModelReply, ModelRequest
+from perdure.models.base import ModelReply
 from perdure.runs.journal import StepRow
 from perdure.runs.transitions import Ending
-
-MAX_CALLS_IN_A_TURN = 256
+from perdure.text import shortened, well_formed
 
 
 async def take_turn(execution: Execution, seq: int) -> int | Outcome:
-    """Replay or make the first reply at or after `seq`. Return its place if it has calls to make."""
-    while (step := execution.steps.get(seq)) and step.finished and step.kind != "model":
-        seq += 1
+    """Replay or make the first usable reply at or after `seq`. Return its place if it has calls to make."""
+    if stop := execution.once(unless_all_loaded):
+        return stop
     try:
-        if not (step and step.finished):
-            reply = await _new_reply(execution, seq)
-            if not isinstance(reply, StepRow):
-                return reply
-            step = reply
-        return step.seq if step.calls else await _conclude(execution, step)
+        while True:
+            if not ((step := execution.steps.get(seq)) and step.finished):
+                made = await _new_step(execution, seq)
+                if not isinstance(made, StepRow):
+                    return made
+                step = made
+            if step.kind == "model" and "correction" not in step.data:
+                return step.seq if step.calls else await _conclude(execution, step)
+            seq += 1
     except (InvalidRequest, TooLarge) as error:  # the workspace refused a file
         return Ending.failure(error.code, error.message)
+    except StrategyFailed as error:
+        return Ending.failure("context_error", shortened(well_formed(str(error)), 2000))
 
 
-async def _new_reply(execution: Execution, seq: int) -> StepRow | Outcome:
-    limit = execution.spec.max_iterations
-    if execution.turns >= limit:
-        return Ending.failure("max_iterations", f"The agent took {limit} turns without finishing; resume it to go on")
-    answer = await call_model(execution, seq, execution.binding.model_spec.model or "", await _request(execution, seq))
+async def _new_step(execution: Execution, seq: int) -> StepRow | Outcome:
+    """A reply, or what must come before one: a nudge or a summary."""
+    if (step := execution.steps.get(seq)) and "held" in step.data:  # its judge was cut off
+        step = step.becomes("finished", execution.database.now, message=step.data["held"], held=None)
+        is_streamed = execution.run.options.get("stream")
+        return await _keep(execution, step, GuardedStream(execution, seq) if is_streamed else None)
+    if stop := await _limit_reached(execution, seq):
+        return stop
+    if (step := execution.steps.get(seq)) and step.finished:
+        return step
+    sections = (execution.binding.definition.prompt, execution.once(checking.instructions), await briefing(execution))
+    turn = Turn(execution, seq, "\n\n".join(filter(None, sections)))
+    if execution.spec.context.summarize and (summary := await summarise(execution, seq, turn.overhead)):
+        return summary
+    await turn.prepare()
+    answer = await call_model(execution, seq, turn, models_of(execution))
     if not isinstance(answer, tuple):
         return answer
     step, reply = answer
@@ -44,6 +68,32 @@ async def _new_reply(execution: Execution, seq: int) -> StepRow | Outcome:
         return Ending.failure("model_error", f"The model asked for over {MAX_CALLS_IN_A_TURN} calls in one turn")
     if reply.media:
         step = await _with_media_saved(execution, step, reply)
+    if room := execution.once(Window).learned:
+        step = step.becomes("finished", step.finished_at, room=room)
+    return await _keep(execution, step, turn.stream)
+
+
+async def _limit_reached(execution: Execution, seq: int) -> Ending | None:
+    if stop := checking.out_of_retries(execution, seq):
+        return stop
+    if execution.turns >= (limit := execution.spec.max_iterations):
+        return Ending.failure("max_iterations", f"The agent took {limit} turns without finishing; resume it to go on")
+    return await execution.once(Budgets).exceeded() or ruts.watch(execution, seq)
+
+
+async def _keep(execution: Execution, step: StepRow, stream: GuardedStream | None) -> StepRow | Ending:
+    """Guards come first, so that nothing after them, a validator's error included, holds what they took out."""
+    spec = execution.spec
+    if execution.once(Guards).on["answer"]:
+        step = await guarded(execution, step)
+        if not step.finished:
+            execution.stage(step)
+            execution.recorder.emit("model.failed", step=step.seq, model=step.name, error=step.data["error"])
+            return Ending.failure("answer_denied", step.data["error"])
+        if stream:
+            stream.finish(step.data["message"].get("content") or "")
+    if not step.calls and (spec.output_schema is not None or spec.output_validator):
+        step = await checking.checked(execution, step)
     execution.turns += 1
     details = {
         "text": step.data["message"].get("content"),
@@ -51,26 +101,12 @@ async def _new_reply(execution: Execution, seq: int) -> StepRow | Outcome:
         "usage": step.data.get("usage"),
     }
     execution.stage(step)
-    execution.recorder.emit("model.finished", step=seq, **{key: value for key, value in details.items() if value})
-    if step.calls or execution.spec.outputs:  # an answer is otherwise committed with the run's end
+    execution.recorder.emit("model.finished", step=step.seq, **{key: value for key, value in details.items() if value})
+    if is_invalid := "correction" in step.data:
+        execution.recorder.emit("output.invalid", step=step.seq, error=step.data["error"])
+    if step.calls or spec.outputs or is_invalid:  # an answer is otherwise committed with the run's end
         await execution.recorder.flush()
     return step
-
-
-async def _request(execution: Execution, seq: int) -> ModelRequest:
-    spec, definition = execution.spec, execution.binding.definition
-    transcript = await execution.transcript(seq)
-    prompt, messages = definition.prompt, transcript.messages
-    if section := await briefing(execution):
-        prompt = f"{prompt}\n\n{section}".strip()
-    if transcript.has_content_parts:
-        messages = await execution.persist(lambda: inline_files(transcript.messages, execution.workspace))
-    return ModelRequest(
-        messages=[{"role": "system", "content": prompt}, *messages] if prompt else list(messages),
-        tools=definition.offered,
-        params=execution.binding.model_spec.model_params | spec.model_params,
-        output_format=spec.output_format,
-    )
 
 
 async def _with_media_saved(execution: Execution, step: StepRow, reply: ModelReply) -> StepRow:
@@ -87,4 +123,4 @@ async def _conclude(execution: Execution, step: StepRow) -> Ending:
     answer = step.data["message"]["content"]
     if execution.spec.outputs:
         await execution.persist(lambda: handoffs.save_outputs(execution.workspace, execution.spec, answer))
-    return Ending("completed", output=answer)
+    return Ending("completed", output=answer, parsed=step.data.get("parsed"))

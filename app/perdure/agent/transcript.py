@@ -1,12 +1,15 @@
 """Turns journals into a conversation that any provider accepts, however a run was cut short."""
 
 import json
+from bisect import bisect_right
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from perdure.runs.journal import StepRow
 from perdure.runs.rows import RunRow
 from perdure.text import Json, digest, dumps
 
+MAX_CALLS_IN_A_TURN = 256
 NOT_RUN = "Error: the run was stopped before this call was made. Nothing was done."
 UNFINISHED = "Error: the run was stopped before this call finished."
 MAY_HAVE_HAPPENED = (
@@ -14,36 +17,83 @@ MAY_HAVE_HAPPENED = (
 )
 
 
+class Origin(NamedTuple):
+    """Where a message comes from. Origins sort in the order of the conversation."""
+
+    position: int
+    """Of its run in the session."""
+    order: int
+    """Twice its place in the journal, and one more for what follows that step's own message."""
+    run_id: str
+    tool: str | None
+
+    @property
+    def seq(self) -> int:
+        return self.order // 2
+
+
 class Transcript:
     """Grows a turn at a time, so a long run never reads its journal again."""
 
     def __init__(self) -> None:
         self.messages: list[Json] = []
+        self.origins: list[Origin] = []
+        self.summary: Json | None = None
+        """The latest: its `text`, which stands for all that is `before` an origin."""
         self.has_content_parts = False
+        self._inputs: list[int] = []
         self._call_ids: set[str] = set()
+        self._position, self._run_id = 0, ""
+
+    @property
+    def input_index(self) -> int:
+        return self._inputs[-1]
+
+    def input_before(self, index: int) -> int:
+        """The index of the input of the run that this message belongs to."""
+        return self._inputs[bisect_right(self._inputs, index) - 1]
 
     def add_earlier_run(self, run: RunRow, steps: list[StepRow]) -> None:
         self.add_input(run)
-        self.add_steps({step.seq: step for step in steps}, 1, steps[-1].seq + 1 if steps else 1)
+        end = steps[-1].seq + 1 if steps else 1
+        self.add_steps({step.seq: step for step in steps}, 1, end)
+        if self.origins[-1].order % 2:  # a correction that was never answered
+            del self.messages[-1], self.origins[-1]
         if run.status == "cancelled" and run.output:
-            self.messages.append({"role": "assistant", "content": run.output})
+            self._add({"role": "assistant", "content": run.output}, 2 * (end + MAX_CALLS_IN_A_TURN))
 
     def add_input(self, run: RunRow) -> None:
-        self.messages.append({"role": "user", "content": run.input})
+        self._position, self._run_id = run.position or 0, run.id
+        self._inputs.append(len(self.messages))
+        self._add({"role": "user", "content": run.input}, 0)
         self.has_content_parts |= not isinstance(run.input, str)
 
     def add_steps(self, steps: Mapping[int, StepRow], start: int, stop: int) -> None:
         """A reply brings its calls' results with it, wherever they stand."""
         for seq in range(start, stop):
-            step = steps.get(seq)
-            if step and step.finished and "message" in step.data:
+            if not ((step := steps.get(seq)) and step.finished):
+                continue
+            if "message" in step.data:
                 self._add_message(step, steps)
+            elif step.kind == "summary":
+                self.summary = step.data
+            elif step.kind == "nudge":  # in the last result, since some providers refuse a user's message after one
+                last = self.messages[-1]
+                self.messages[-1] = last | {"content": f"{last['content']}\n\n{step.data['advice']}"}
+
+    def _add(self, message: Json, order: int, tool: str | None = None) -> None:
+        self.messages.append(message)
+        self.origins.append(Origin(self._position, order, self._run_id, tool))
 
     def _add_message(self, step: StepRow, steps: Mapping[int, StepRow]) -> None:
         calls = [self._sendable(call, steps.get(seq)) for seq, call in enumerate(step.calls, step.seq + 1)]
-        self.messages.append(step.data["message"] | ({"tool_calls": calls} if calls else {}))
+        message = step.data["message"] | step.data.get("provider_fields", {})
+        self._add(message | {"tool_calls": calls} if calls else message, 2 * step.seq)
         for seq, call in enumerate(calls, step.seq + 1):
-            self.messages.append({"role": "tool", "tool_call_id": call["id"], "content": _result(steps.get(seq))})
+            result = {"role": "tool", "tool_call_id": call["id"], "content": _result(steps.get(seq))}
+            self._add(result, 2 * seq, call["function"]["name"])
+        if "correction" in step.data:
+            self._add({"role": "user", "content": step.data["correction"]}, 2 * step.seq + 1)
 
     def _sendable(self, call: Json, step: StepRow | None) -> Json:
         """The provider's id is kept where it can be, since some carry a signature."""
@@ -72,7 +122,7 @@ def _result(step: StepRow | None) -> str:
         return UNFINISHED
     if step.finished:
         return str(step.data["result"])
-    if "intent" in step.data:
+    if "intent" in step.data or "held" in step.data:
         return MAY_HAVE_HAPPENED
     if "child_run_id" in step.data:
         return f"{UNFINISHED} Some of its work may have been done."

@@ -13,6 +13,7 @@ from perdure.capabilities.decorators import as_plugin
 from perdure.capabilities.graphs import with_graphs
 from perdure.capabilities.index import Entry, Index, entries_of, listing_of, switches_of
 from perdure.capabilities.listing import TENANT_PLUGIN, MarketplaceStore, PluginListing
+from perdure.capabilities.parts import Parts
 from perdure.capabilities.plugin import PluginDescriptor
 from perdure.capabilities.roster import Member, Roster
 from perdure.capabilities.skill_plugins import skill_plugins
@@ -20,6 +21,7 @@ from perdure.capabilities.sources import Sources
 from perdure.errors import ConfigError
 from perdure.models.base import ModelFunction
 from perdure.models.registry import Models
+from perdure.spec.agent import AgentSpec
 from perdure.spec.config import Config
 from perdure.spec.mcp import McpSpec
 from perdure.spec.problems import InvalidConfig, Problem, has_errors
@@ -41,6 +43,8 @@ class Objects:
     """By the `when` of a gate."""
     marketplace: MarketplaceStore | None = None
     """Keeps the catalogue of plugins, in place of the database."""
+    parts: Mapping[str, object] = field(default_factory=dict)
+    """Guards, response models, validators and context strategies, by the names that specs give them."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +83,10 @@ async def assemble(config: Config, objects: Objects | None = None) -> AsyncItera
         problems += _mount_problems(config)
         models = _models(config, list(roster.members.values()), sources, objects, problems)
         stack.push_async_callback(models.close)
+        problems += [*_unpriced(roster, models), *_unguarded(roster)]
+        parts = Parts(objects.parts, sources.find)
+        for member in roster.members.values():
+            member.spec = parts.checked(_with_default_summaries(member.spec, config), member.where, problems)
         agents = {name: roster.loaded(member, objects.predicates) for name, member in roster.members.items()}
         agents = with_graphs(agents, sources, objects.functions, problems)
         entries: list[Entry] = [*index.by_id.values(), *(e for m in roster.members.values() for e in m.tools.values())]
@@ -90,6 +98,7 @@ async def assemble(config: Config, objects: Objects | None = None) -> AsyncItera
             tools=tools,
             plugins=listings,
             switches=switches_of(plugins),
+            parts=parts,
             marketplace=_store(config, sources, objects, problems),
         )
         yield Assembly(None if has_errors(problems) else catalog, listings, list(dict.fromkeys(problems)))
@@ -140,6 +149,16 @@ def _models(
 ) -> Models:
     functions: dict[str, Any] = dict(objects.functions)
     remote = []
+
+    def need(where: str, model: str, params: dict[str, Any]) -> None:
+        if model.startswith(_PYTHON) and model not in functions:
+            try:
+                functions[model] = _model_object(sources, model.removeprefix(_PYTHON))
+            except ConfigError as error:
+                problems.append(Problem("error", where, error.message))
+        else:
+            remote.append((where, model, params))
+
     for member in members:
         delegated, where = member.origin and member.origin.capability.delegated, f"{member.where}.model"
         model = member.spec.model
@@ -149,17 +168,44 @@ def _models(
         elif not model:
             if not delegated and not member.spec.graph:  # which uses its parent's
                 problems.append(Problem("error", where, "is required, as in openai/gpt-4o"))
-        elif model.startswith(_PYTHON) and model not in functions:
-            try:
-                functions[model] = _model_object(sources, model.removeprefix(_PYTHON))
-            except ConfigError as error:
-                problems.append(Problem("error", where, error.message))
         else:
-            remote.append((where, model, member.spec.model_params))
+            need(where, model, member.spec.model_params)
+        for place, other in member.spec.other_models.items():
+            need(f"{member.where}.{place}", other, member.spec.model_params if place.startswith("fallback") else {})
     models = Models(config.providers, functions, config.base_dir)
     for where, model, params in remote:
         problems += [Problem(level, where, message) for level, message in models.problems(model, params)]
     return models
+
+
+def _unpriced(roster: Roster, models: Models) -> Iterator[Problem]:
+    for member in roster.members.values():
+        if not member.spec.policy.max_cost_usd:
+            continue
+        # A skill with no model of its own uses that of whichever agent calls it.
+        callers = [] if member.spec.model else [m for m in roster.members.values() if member.name in m.children]
+        for relative in (*roster.family(member), *callers):
+            for model in filter(None, (relative.spec.model, *relative.spec.other_models.values())):
+                if not models.lacks(model) and not models.price_known(model):
+                    message = (
+                        f"can't be kept, since the price of {model} is not known; "
+                        f"give it under providers.{models.provider_of(model) or 'NAME'}.prices, or budget max_tokens"
+                    )
+                    yield Problem("error", f"{member.where}.policy.max_cost_usd", message)
+
+
+def _unguarded(roster: Roster) -> Iterator[Problem]:
+    for member in roster.members.values():
+        if any(guard.options.inherited for guard in member.spec.guards):
+            for graph in (relative for relative in roster.family(member) if relative.spec.graph):
+                message = f"don't hold inside the graph {graph.name}, whose own output appears in this agent's events"
+                yield Problem("warning", f"{member.where}.guards", message)
+
+
+def _with_default_summaries(spec: AgentSpec, config: Config) -> AgentSpec:
+    if spec.context.summarize or spec.graph or "memory" not in config.model_fields_set:
+        return spec
+    return spec.model_copy(update={"context": spec.context.model_copy(update={"summarize": config.memory.compression})})
 
 
 def _store(config: Config, sources: Sources, objects: Objects, problems: list[Problem]) -> MarketplaceStore | None:

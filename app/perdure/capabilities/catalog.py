@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from perdure.capabilities.base import Tool, ToolContext
 from perdure.capabilities.listing import MarketplaceStore, PluginListing
+from perdure.capabilities.parts import Parts
 from perdure.capabilities.skills import Skill
 from perdure.models.registry import Models
 from perdure.spec.definition import Definition
@@ -46,3 +47,5 @@ class Catalog:
     """For each capability's id, the ids that disable it: its own, its plugin's, and a private tool's sub-agent's."""
     marketplace: MarketplaceStore | None = None
     """The user's own store, if there is one."""
+    parts: Parts = field(default_factory=Parts)
+    """The guards, validators and context strategies that users wrote."""

@@ -1,10 +1,11 @@
-"""Rewrites an agent's gates and prohibitions to the names that models call tools by."""
+"""Rewrites the tools in an agent's gates, policy and guards to the names that models call tools by."""
 
 from collections.abc import Iterable
 
 from perdure.capabilities.index import Index
 from perdure.spec.agent import AgentSpec
 from perdure.spec.gate import Gate
+from perdure.spec.guards import GuardSpec
 from perdure.spec.problems import Level, Problem
 
 
@@ -21,6 +22,16 @@ def with_resolved_policy(
             problems.append(Problem(level, f"{where}.{at}", message))
         return [entry.name for entry in entries or ()]
 
+    def all_names(references: Iterable[str], at: str) -> tuple[str, ...]:
+        found = (name for i, reference in enumerate(references) for name in names(reference, "error", f"{at}[{i}]"))
+        return tuple(dict.fromkeys(found))
+
+    def resolved_guard(guard: GuardSpec, at: str) -> GuardSpec:
+        update = {"tools": all_names(guard.options.tools, f"{at}.tools")}
+        if guard.allow_tools:
+            update["allow"] = all_names(guard.allow_tools.allow, f"{at}.allow")
+        return GuardSpec.model_validate({guard.kind: guard.options.model_copy(update=update)})
+
     gates: dict[str, Gate | None] = dict.fromkeys(gated_by_default, Gate())
     rules: dict[str, Gate | None] = {**spec.approvals, **dict.fromkeys(spec.ungated)}
     for specific in (False, True):  # a rule for one tool overrides the rule for its whole plugin
@@ -33,13 +44,16 @@ def with_resolved_policy(
                     message = f"this and {set_by[name]!r} give the tool {name!r} different rules; keep one"
                     problems.append(Problem("error", f"{where}.approvals.{reference}", message))
                 gates[name], set_by[name] = gate, reference
-    prohibited = [
-        name
-        for index, reference in enumerate(spec.policy.prohibited)
-        for name in names(reference, "error", f"policy.prohibited[{index}]")
-    ]
+    policy = {"prohibited": all_names(spec.policy.prohibited, "policy.prohibited")}
+    allowed = all_names(spec.policy.allowed, "policy.allowed")
+    if spec.policy.default_deny:
+        policy["allowed"] = tuple(dict.fromkeys([*allowed, *(name for name, gate in gates.items() if not gate)]))
+    elif allowed:
+        message = "has no effect without `default_deny: true`; to forbid all other tools, use the guard allow_tools"
+        problems.append(Problem("error", f"{where}.policy.allowed", message))
     resolved = {
         "approvals": {name: gate for name, gate in gates.items() if gate},
-        "policy": spec.policy.model_copy(update={"prohibited": tuple(dict.fromkeys(prohibited))}),
+        "policy": spec.policy.model_copy(update=policy),
+        "guards": tuple(resolved_guard(guard, f"guards[{i}].{guard.kind}") for i, guard in enumerate(spec.guards)),
     }
     return AgentSpec.model_validate(dict(spec) | resolved), problems

@@ -142,6 +142,8 @@ class Roster:
         wanted = {name: f"{member.where}.builtins[{position}]" for position, name in enumerate(member.spec.builtins)}
         if member.spec.inputs and "read_file" not in member.tools:  # a long input arrives as a file
             wanted.setdefault("read_file", f"{member.where}.inputs")
+        if member.spec.context.max_tool_chars and "read_file" not in member.tools:  # and so does a long result
+            wanted.setdefault("read_file", f"{member.where}.context.max_tool_chars")
         for name, at in wanted.items():
             try:
                 tools, gated = builtin_tools([name], self._config.sandbox, skills=member.skills.values())
@@ -179,13 +181,17 @@ class Roster:
             self._give_own(member, call_agent(declared), f"{member.where}.agents")
 
     def _reachable(self, member: Member) -> Index:
+        return Index(entry for relative in self.family(member) for entry in relative.tools.values())
+
+    def family(self, member: Member) -> list[Member]:
+        """It and its sub-agents at every depth."""
         family, pending = {member.name: member}, [member]
         while pending:
             for name in pending.pop().children:
                 if name in self.members and name not in family:
                     family[name] = self.members[name]
                     pending.append(family[name])
-        return Index(entry for relative in family.values() for entry in relative.tools.values())
+        return list(family.values())
 
     def _error(self, where: str, message: str) -> None:
         self._problems.append(Problem("error", where, message))

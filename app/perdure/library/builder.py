@@ -11,7 +11,7 @@ from perdure.library.agent import Agent
 from perdure.library.declaration import items
 from perdure.library.options import AgentOptions, Listener
 
-_LISTS = ("tools", "plugins", "skills", "agents", "mcps", "listeners")
+_LISTS = ("tools", "plugins", "skills", "agents", "mcps", "listeners", "guards", "fallback_models")
 
 
 class AgentBuilder:
@@ -77,6 +77,9 @@ class AgentBuilder:
                 raise ConfigError("with_interrupt_on takes a policy after tools' names, not after a mapping")
             gates |= tool if isinstance(tool, Mapping) else {tool: policy or True}
         return self._set(approvals=gates)
+
+    def with_guard(self, *guards: object) -> Self:
+        return self._add("guards", guards)
 
     def with_event_listener(self, *listeners: Listener) -> Self:
         return self._add("listeners", listeners)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from perdure.capabilities.assembly import Objects
+from perdure.capabilities.parts import references
 from perdure.capabilities.plugin import PluginDescriptor
 from perdure.capabilities.skill_plugins import skill_plugins
 from perdure.capabilities.sources import Sources
@@ -32,7 +33,8 @@ def compose(root: Declaration) -> tuple[Config, Objects]:
     for problem in composer.problems:
         log.warning("%s", problem)
     plugins = [*composer.plugins.values()]
-    return config, Objects(plugins=plugins, functions=composer.functions, predicates=composer.predicates)
+    functions, predicates = composer.functions, composer.predicates
+    return config, Objects(plugins=plugins, functions=functions, predicates=predicates, parts=composer.parts)
 
 
 class _Composer:
@@ -48,6 +50,7 @@ class _Composer:
         self.shared = _shared([*family])
         self.functions = {name: model for agent in family for name, model in agent.functions.items()}
         self.predicates = {name: code for agent in family for name, code in agent.predicates.items()}
+        self.parts = {name: code for agent in family for name, code in agent.parts.items()}
         for agent, parent in family.items():
             self.specs[agent.name] = self._spec(agent, self.specs[parent.name].model if parent else None)
 
@@ -63,8 +66,12 @@ class _Composer:
         own = [PluginDescriptor.of_tools(self._own_id(agent, "tools"), agent.own_tools)] if agent.own_tools else []
         own += described(agent.granted, self._described)
         model = spec.model or parents_model
-        if model and model.startswith(_PYTHON) and model not in self.functions:
-            self.functions[model] = sources.find(model.removeprefix(_PYTHON))
+        for name in (model, *spec.other_models.values()):
+            if name and name.startswith(_PYTHON) and name not in self.functions:
+                self.functions[name] = sources.find(name.removeprefix(_PYTHON))
+        for _, _, reference in references(spec):
+            if reference not in self.parts:
+                self.parts[reference] = sources.find(reference)
         update = {
             "model": model,
             "tools": (*(self._keep(plugin, plugin) for plugin in own), *(spec.tools or brought)),

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +42,7 @@ class Declaration:
         self.children: list[Declaration] = []
         self.functions: dict[str, Any] = {}
         self.predicates: dict[str, Predicate] = {}
+        self.parts: dict[str, object] = {}
 
         for key in _SOURCES:
             for item in items(keys.pop(key, ())):
@@ -55,6 +57,7 @@ class Declaration:
             self.functions[keys["model"]] = model
         if isinstance(gates := keys.get("approvals"), Mapping):
             keys["approvals"] = {tool: self._gate(tool, gate) for tool, gate in gates.items()}
+        self._name_parts(keys)
         self.spec = validated(AgentSpec, keys, f"agents.{name}")
 
     def _bring(self, key: str, item: object) -> None:
@@ -90,6 +93,45 @@ class Declaration:
                     )
         return [*names, *(child.name for child in self.children)]
 
+    def _name_parts(self, keys: dict[str, Any]) -> None:
+        """Put a name in the place of each object: one that a later process gives the same part."""
+        if isinstance(keys.get("output_schema"), type) and "response_model" not in keys:
+            keys["response_model"] = keys.pop("output_schema")
+        for key in ("response_model", "output_validator"):
+            if key in keys:
+                keys[key] = self._part(key, keys[key])
+        if "fallback_models" in keys:
+            keys["fallback_models"] = [self._model("fallback", model) for model in items(keys["fallback_models"])]
+        if "guards" in keys and not isinstance(keys["guards"], Mapping):
+            keys["guards"] = [self._guard(guard) for guard in items(keys["guards"])]
+        if "context" in keys:
+            context = {"strategy": keys["context"]} if callable(keys["context"]) else keys["context"]
+            if isinstance(context, Mapping):
+                strategy = self._part("context", context.get("strategy"))
+                summariser = self._model("summary", context.get("summary_model"))
+                keys["context"] = {**context, "strategy": strategy, "summary_model": summariser}
+
+    def _guard(self, guard: Any) -> object:
+        if isinstance(guard, str):
+            return guard
+        if not isinstance(guard, Mapping):
+            guard = {"callback": guard}
+        if isinstance(judge := guard.get("judge"), Mapping):
+            return {**guard, "judge": {**judge, "model": self._model("judge", judge.get("model"))}}
+        if (callback := guard.get("callback")) is None:
+            return guard
+        options = callback if isinstance(callback, Mapping) else {"use": callback}
+        own: Any = options.get("use")
+        names = (getattr(own, "name", None), getattr(own, "__name__", None), type(own).__name__)
+        name = next(name for name in names if isinstance(name, str))
+        return {**guard, "callback": {**options, "use": self._part(name, own)}}
+
+    def _part(self, name: str, part: object) -> object:
+        return _keep(self.parts, f"{conditions.PYTHON}{self.name}.{name}", part)
+
+    def _model(self, role: str, model: object) -> object:
+        return _keep(self.functions, f"python/{self.name}.{role}", model)
+
     def _gate(self, tool: str, gate: object) -> object:
         if callable(gate):
             gate = {"when": gate}
@@ -98,6 +140,15 @@ class Declaration:
         when = f"{conditions.PYTHON}{self.name}.{tool}"
         self.predicates[when] = _taking_context(gate["when"], f"agents.{self.name}.approvals.{tool}")
         return {**gate, "when": when}
+
+
+def _keep(kept: dict[str, Any], name: str, given: object) -> object:
+    """Text is a name already. Objects of one name are numbered in order."""
+    if given is None or isinstance(given, str):
+        return given
+    free = next(each for each in chain([name], (f"{name}-{n}" for n in count(2))) if each not in kept)
+    kept[free] = given
+    return free
 
 
 def items(value: Any) -> list[Any]:
@@ -128,9 +179,9 @@ def _taking_context(predicate: Callable[..., Any], where: str) -> Predicate:
     raise ConfigError(f"{where}: a predicate takes (arguments) or (arguments, ctx)")
 
 
-def _binds(signature: inspect.Signature, count: int, **keywords: None) -> bool:
+def _binds(signature: inspect.Signature, positional: int, **keywords: None) -> bool:
     try:
-        signature.bind(*[None] * count, **keywords)
+        signature.bind(*[None] * positional, **keywords)
     except TypeError:
         return False
     return True

@@ -46,6 +46,13 @@ class AgentOptions(HostOptions, total=False):
     outputs: Iterable[Json]
     builtins: Iterable[str]
     policy: Json
+    guards: Iterable[object]
+    context: Json | Callable[..., Any] | str
+    output_schema: Json
+    response_model: Any
+    output_validator: Callable[..., Any] | str
+    max_output_retries: int
+    fallback_models: Iterable[object]
     agents: Mapping[str, Any] | Iterable[object]
     plugins: Iterable[object]
     skills: Iterable[object]

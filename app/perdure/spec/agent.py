@@ -14,7 +14,10 @@ from pydantic import (
 )
 
 from perdure.spec.base import Duration, Names, Section, any_case, listed
+from perdure.spec.context import ContextSpec
 from perdure.spec.gate import Gate
+from perdure.spec.guards import GuardSpecs
+from perdure.spec.policy import Count, Policy
 from perdure.text import Json, as_stored
 
 Modality = Annotated[Literal["text", "image", "audio", "video"], BeforeValidator(any_case)]
@@ -43,12 +46,6 @@ def _gate(value: object) -> object:
     return value
 
 
-def _not_a_switch(value: object) -> object:
-    if isinstance(value, bool):
-        raise ValueError("should be a number")
-    return value
-
-
 def _number(key: str, value: object) -> object:
     """A variable expands to text, and providers refuse "0.2" as a temperature."""
     if not (isinstance(value, str) and _NUMBERS.fullmatch(key)):
@@ -65,10 +62,6 @@ def _secrets(params: Mapping[str, Any]) -> Iterator[str]:
             yield key
         elif key in _PASSED_THROUGH and isinstance(value, dict):
             yield from (f"{key}.{inner}" for inner in _secrets(value))
-
-
-class Policy(Section):
-    prohibited: Names = ()
 
 
 class Handoff(Section):
@@ -89,7 +82,7 @@ class AgentSpec(Section):
     mcps: Names = ()
     agents: Names = ()
     builtins: Names = ()
-    max_iterations: Annotated[int, BeforeValidator(_not_a_switch)] = Field(default=50, ge=1)
+    max_iterations: Count = Field(default=50, ge=1)
     tool_timeout: Duration = 60
     parallel_agents: bool = True
     model_params: Json = Field(default_factory=dict)
@@ -99,6 +92,14 @@ class AgentSpec(Section):
     outputs: tuple[Handoff, ...] = ()
     approvals: dict[str, Annotated[Gate, BeforeValidator(_gate)]] = Field(default_factory=dict)
     policy: Policy = Policy()
+    guards: GuardSpecs = ()
+    context: ContextSpec = ContextSpec()
+    output_schema: Json | None = None
+    response_model: str | None = None
+    """A pydantic model in a plugin file, as `file:name`, or the name given to one in code."""
+    output_validator: str | None = None
+    max_output_retries: Count = Field(default=1, ge=0)
+    fallback_models: Names = ()
 
     _ungated: tuple[str, ...] = PrivateAttr(default=())
 
@@ -106,6 +107,16 @@ class AgentSpec(Section):
     def ungated(self) -> tuple[str, ...]:
         """What `approvals` set to false. It lifts a default gate when the catalog is built, and is not stored."""
         return self._ungated
+
+    @property
+    def other_models(self) -> dict[str, str]:
+        """Those that it may call besides `model`, by their places in the spec."""
+        named = {
+            **{f"fallback_models[{i}]": model for i, model in enumerate(self.fallback_models)},
+            **{f"guards[{i}].judge.model": guard.judge.model for i, guard in enumerate(self.guards) if guard.judge},
+            "context.summary_model": self.context.summary_model,
+        }
+        return {place: model for place, model in named.items() if model}
 
     @model_validator(mode="wrap")
     @classmethod

@@ -12,6 +12,7 @@ from perdure.db.scope import Scope
 from perdure.marketplace.tailoring import disabled_target
 from perdure.records import Approval
 from perdure.runs.transitions import Ending
+from perdure.spec.gate import Gate
 from perdure.tenants.cache import RECENT
 from perdure.text import plain_json, shortened
 
@@ -24,6 +25,9 @@ class Admitted:
 
 
 async def admit(call: Call) -> Admitted | Progress:
+    if held := call.step.data.get("held"):  # it has been made, and its output has yet to pass the guards
+        await call.finish(**held)
+        return None
     if problem := _problem(call) or await _disabled(call):
         await call.refuse(problem)
         return None
@@ -36,7 +40,13 @@ async def admit(call: Call) -> Admitted | Progress:
     changed = approval is not None and call.step.data["fingerprint"] != call.tool.fingerprint
     if call.is_new or changed:  # otherwise they stay exactly as a person saw them, or as an earlier attempt had them
         call.note(arguments=validated)
-    gates = await gate.gates_on(call)
+    review = await call.before_guards()
+    if review and review.denial:
+        await call.refuse(f"a guard denied this call, and it was not run ({review.denial}).")
+        return None
+    gates, question = await gate.gates_on(call), review.question if review else None
+    if question and not gates:
+        gates = [Gate()]
     if changed:
         return call.asks("changed_tool", gates, "The tool has changed since this call was approved.")
     if all(approval and policy.is_met(each, approval) for each in gates):
@@ -44,7 +54,7 @@ async def admit(call: Call) -> Admitted | Progress:
     if _rejections(call) >= MAX_REJECTIONS:
         message = f"The model keeps asking for a call of {call.name} that has been rejected {MAX_REJECTIONS} times"
         return Ending.failure("repeated_rejection", message)
-    return call.asks("tool_call", gates, _ASKED_AGAIN if approval else None)
+    return call.asks("tool_call", gates, question or (_ASKED_AGAIN if approval else None))
 
 
 async def read_approval(call: Call) -> Approval:

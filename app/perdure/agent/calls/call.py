@@ -6,6 +6,8 @@ Besides what callers see, its step's data holds what a replay must not work out 
 - `effect`, `deadline`, `tries`: as they were when it was last started
 - `waiting_for`, `due_at`: why it is parked
 - `fingerprint`: of the tool that a person was last asked about
+- `verdicts`: what judges have said of it
+- `held`: the result of a call that has been made, until a judge has seen it
 """
 
 import logging
@@ -15,6 +17,7 @@ from functools import cached_property
 from typing import Any
 
 from perdure.agent.execution import Execution, Outcome, Waiting
+from perdure.agent.guards.chain import Guards, Review
 from perdure.capabilities.base import Tool, ToolContext
 from perdure.ids import new_id
 from perdure.operations.announcing import announce_execution
@@ -23,16 +26,31 @@ from perdure.records import ApprovalKind
 from perdure.runs.events import NewEvent
 from perdure.runs.journal import StepRow
 from perdure.spec.gate import Gate
+from perdure.spec.guards import Hook
 from perdure.text import Json, as_stored, printable, shortened, well_formed
 
 log = logging.getLogger(__name__)
 
 MAX_RESULT_CHARS = 4_000_000
 _PREVIEW_CHARS = 300
+_OUR_OWN_WORDS = {"ran", "responded", "outcome_unknown"}
+"""These mark a result that Perdure or a person wrote, which is no tool's output."""
 _KEPT_WHEN_FINISHED = ("turn", "arguments", "edited", "approval_id", "child_run_id")
 
 Progress = Waiting | Outcome | None
 """None means that the call has its result."""
+
+
+def _storable(result: str) -> str:
+    if len(result) > MAX_RESULT_CHARS:
+        result = f"{result[:MAX_RESULT_CHARS]}\n[Cut off here: a result may have {MAX_RESULT_CHARS:,} characters.]"
+    return well_formed(result)
+
+
+def _as_guarded(review: Review) -> str:
+    if review.denial:
+        return f"Error: the call was made, but a guard withheld its output ({review.denial}). Don't make it again."
+    return str(review.subject)
 
 
 class Call:
@@ -71,9 +89,6 @@ class Call:
         self.step = self.step.becomes(self.step.status, **data)
 
     def finished(self, result: str, *, is_error: bool = False, **data: Any) -> tuple[StepRow, NewEvent]:
-        if len(result) > MAX_RESULT_CHARS:
-            result = f"{result[:MAX_RESULT_CHARS]}\n[Cut off here: a result may have {MAX_RESULT_CHARS:,} characters.]"
-        result = well_formed(result)
         kept = {key: self.step.data[key] for key in _KEPT_WHEN_FINISHED if key in self.step.data}
         step = replace(self.step, data=kept).becomes(
             "finished", self.now, result=result, is_error=is_error or None, **data
@@ -84,9 +99,51 @@ class Call:
         return step, NewEvent("tool.finished", self.now, shown | data)
 
     async def finish(self, result: str, *, is_error: bool = False, **data: Any) -> None:
+        result = _storable(result)
+        if self.guards.on["output"] and not data.keys() & _OUR_OWN_WORDS:
+            if self.guards.has_judge("output") and "intent" in self.step.data:
+                self.step = self.holding(result, is_error=is_error, **data)  # a crash now leaves nothing unknown
+                await self.execution.commit(self.step)
+            review = await self._review("output", result)
+            self.guards.record(review)
+            result, is_error = _as_guarded(review), is_error or bool(review.denial)
         step, event = self.finished(result, is_error=is_error, **data)
         self.emit(event)
         await self.execution.commit(step)
+
+    async def finished_late(self, result: str, *, is_error: bool) -> tuple[StepRow, list[NewEvent]]:
+        """For a worker that has lost the run. It may not spend, so a judge is left to whoever has the run next."""
+        result = _storable(result)
+        if self.guards.has_judge("output"):
+            return self.holding(result, is_error=is_error, late=True), []
+        review = await self._review("output", result)
+        step, event = self.finished(_as_guarded(review), is_error=is_error or bool(review.denial), late=True)
+        return step, [*review.events, event]
+
+    def holding(self, result: str, **data: Any) -> StepRow:
+        return self.step.becomes("started", intent=None, waiting_for=None, held={"result": result, **data})
+
+    @property
+    def guards(self) -> Guards:
+        return self.execution.once(Guards)
+
+    async def before_guards(self) -> Review | None:
+        if not self.guards.on["call"]:
+            return None
+        self.guards.record(review := await self._review("call", self.arguments))
+        return review
+
+    def quoted(self, error: Exception | None, text: str) -> str:
+        """What may be shown of an error that has not been before the guards."""
+        return type(error).__name__ if self.guards.on["output"] else text
+
+    async def _review(self, hook: Hook, subject: object) -> Review:
+        async def save(verdicts: Json) -> None:
+            self.note(verdicts=verdicts)
+            await self.execution.commit(self.step)
+
+        verdicts = self.step.data.get("verdicts", {})
+        return await self.guards.review(Review(hook, self.seq, subject, self.name, verdicts, save))
 
     def emit(self, event: NewEvent) -> None:
         execution = self.execution

@@ -24,6 +24,9 @@ async def gates_on(call: Call) -> list[Gate]:
     found: list[Gate] = []
     for rules in call.execution.binding.rules:
         gate = rules.spec.approvals.get(call.name)
+        policy = rules.spec.policy
+        if not gate and policy.default_deny and call.name not in policy.allowed:
+            gate = Gate()
         if gate and gate not in found and (gate.when is None or await _applies(gate.when, rules, call)):
             found.append(gate)
     return found

@@ -120,8 +120,7 @@ class Invocation:
         await asyncio.wait([self._task])
         if self._task.cancelled() or (result := self._task.result()).is_unknown:
             return
-        step, event = call.finished(result.text, is_error=bool(result.error), late=True)
-        await self._record(step, [event])
+        await self._record(*await call.finished_late(result.text, is_error=bool(result.error)))
 
     async def _record(self, step: StepRow, events: list[NewEvent]) -> None:
         execution = self._call.execution

@@ -31,7 +31,9 @@ async def run(call: Call) -> Progress:
             due_at = call.now + timedelta(seconds=seconds)
             if not await call.execution.pause(seconds):
                 return call.waits_until("retry", due_at)
-        elif not isinstance(progress := await unknown.settle(call, str(result.error)), RunAgain):
+        elif not isinstance(
+            progress := await unknown.settle(call, call.quoted(result.error, str(result.error))), RunAgain
+        ):
             return progress
 
 
@@ -58,7 +60,7 @@ async def _record_retry(call: Call, retry: Retry, result: Result) -> float:
         "tool.retrying",
         step=call.seq,
         tool=call.name,
-        error=shortened(result.text, 300),
+        error=shortened(call.quoted(result.error, result.text), 300),
         wait_seconds=round(seconds, 3),
     )
     await call.execution.commit(call.step)

@@ -1,0 +1,1 @@
+"""Checks before a call, on its output and on the answer."""

@@ -1,0 +1,92 @@
+"""Finds personal data by its shape. Every pattern is bounded or possessive, so the time is linear in the text."""
+
+import re
+from collections.abc import Callable, Collection
+from functools import partial
+
+from perdure.spec.guards import PiiKind
+
+_LETTERS = "A-Za-z0-9\u00c0-\u024f\u0370-\u04ff"
+_LOCAL, _LABEL = f"[{_LETTERS}._%+'-]", f"[{_LETTERS}-]"
+_START, _END = "(?<![0-9A-Za-z])", "(?![0-9A-Za-z])"
+
+_EMAIL = re.compile(rf"(?<!{_LOCAL}){_LOCAL}++@{_LABEL}++(?:\.{_LABEL}++)++")
+_IBAN = re.compile(rf"{_START}[A-Z]{{2}}[0-9]{{2}}(?: ?[A-Z0-9]){{11,30}}{_END}")
+_DIGIT_GROUPS = re.compile(r"(?<![0-9])(?<![0-9]\.)[0-9]{3,}+(?:[ -][0-9]{3,}+)*+")
+_SSN = re.compile(rf"{_START}[0-9]{{3}}(?:-[0-9]{{2}}-| [0-9]{{2}} )[0-9]{{4}}{_END}")
+_PHONE = re.compile(
+    rf"{_START}(?<![0-9][.-])(?:"
+    r"\+[0-9](?:(?:[ .-]| ?\(|\)[ -]?)?[0-9]){7,14}"
+    r"|(?:1[ .-])?(?:\([0-9]{3}\)[ -]?|[0-9]{3}[ .-])[0-9]{3}[ .-][0-9]{4}"
+    r"|0[0-9]{2,4}[ -][0-9]{3,4}[ -]?[0-9]{3,4}"
+    r"|1[3-9][0-9]{9}"
+    rf"){_END}"
+)
+# In JSON, the n of "\n" is no part of what follows it, and replacing it would break the string.
+_ESCAPE = re.compile(r'(\\[nrt"\\])')
+_BREAK = re.compile(r"(?<![0-9A-Z)])\s|[\n\u3000-\u9fff\uff00-\uffef]")
+"""No pattern matches across one of these, or looks past one."""
+
+
+def redact(text: str, kinds: Collection[PiiKind]) -> str:
+    pieces = _ESCAPE.split(text)
+    for kind, replace in _REPLACERS.items():
+        if kind in kinds:
+            pieces[::2] = map(replace, pieces[::2])
+    return "".join(pieces)
+
+
+def kinds_in(text: str, kinds: Collection[PiiKind]) -> list[PiiKind]:
+    return [kind for kind in kinds if redact(text, [kind]) != text]
+
+
+def last_break(text: str, start: int) -> int:
+    """Where streamed text can be cut, and each side redacted alone; 0 if nowhere from `start` on."""
+    return max((found.end() for found in _BREAK.finditer(text, start)), default=0)
+
+
+def _email(found: re.Match[str]) -> str:
+    if not any(label[0].isalpha() for label in found[0].rpartition("@")[2].split(".")[1:]):
+        return found[0]  # a version, as in react@18.2.0
+    return "'[email]" if found[0].startswith("'") else "[email]"
+
+
+def _iban(found: re.Match[str]) -> str:
+    groups = found[0].split(" ")
+    for count in range(len(groups), 0, -1):  # capitals that follow it look like more of it
+        code = "".join(groups[:count])
+        if len(code) >= 15 and int("".join(str(int(c, 36)) for c in code[4:] + code[:4])) % 97 == 1:
+            return " ".join(["[iban]", *groups[count:]])
+    return found[0]
+
+
+def _cards(found: re.Match[str]) -> str:
+    """A card may stand among other numbers, such as its security code."""
+    if len(found[0]) < 13:
+        return found[0]
+    pieces, start = re.split("([ -])", found[0]), 0
+    while start < len(pieces):
+        digits = ""
+        for end in range(start, min(start + 12, len(pieces)), 2):
+            digits += pieces[end]
+            if 13 <= len(digits) <= 19 and digits[0] in "23456" and _passes_luhn(digits):
+                pieces[start : end + 1] = ["[card]", *[""] * (end - start)]
+                start = end
+                break
+        start += 2
+    return "".join(pieces)
+
+
+def _passes_luhn(digits: str) -> bool:
+    doubled = digits[-2::-2].translate(_DOUBLED)
+    return sum(map(int, digits[::-2] + doubled)) % 10 == 0
+
+
+_DOUBLED = str.maketrans("0123456789", "0246813579")
+_REPLACERS: dict[PiiKind, Callable[[str], str]] = {
+    "email": partial(_EMAIL.sub, _email),
+    "iban": partial(_IBAN.sub, _iban),
+    "card": partial(_DIGIT_GROUPS.sub, _cards),
+    "ssn": partial(_SSN.sub, "[ssn]"),
+    "phone": partial(_PHONE.sub, "[phone]"),
+}

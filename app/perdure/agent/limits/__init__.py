@@ -1,0 +1,1 @@
+"""What stops a run that would spend too much, or never end."""
