@@ -1,0 +1,209 @@
+"""`perdure schedules`. Only `create` and `update` need the config, to check the agent."""
+
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from perdure.cli import terminal
+from perdure.cli.app import group
+from perdure.cli.command import command
+from perdure.cli.options import DEFAULT_CONFIG, DEFAULT_LIMIT, AsJson, ConfigFile, Cursor, Key, Limit, Tenant
+
+if TYPE_CHECKING:
+    from perdure.schedules.records import Firing, Schedule
+
+ScheduleId = Annotated[str, typer.Argument(metavar="SCHEDULE", help="The schedule's id.")]
+_CRON = typer.Option(metavar="EXPR", help="When, as in '30 9 * * MON-FRI' or @daily.")
+_PROMPT = typer.Option(metavar="TEXT", help="Each run's input; - reads standard input.")
+AgentName = Annotated[
+    str | None, typer.Option("--agent", metavar="NAME", help="The agent; at first, the config's first.")
+]
+Zone = Annotated[str | None, typer.Option("--timezone", metavar="ZONE", help="As in Europe/Paris; at first, UTC.")]
+Overlap = Annotated[
+    Literal["skip", "allow", "cancel"] | None,
+    typer.Option(case_sensitive=False, help="If its last run has not ended; at first, skip."),
+]
+Missed = Annotated[
+    Literal["once", "skip"] | None,
+    typer.Option(case_sensitive=False, help="For times that passed with no worker; at first, once."),
+]
+Session = Annotated[str | None, typer.Option("--session", metavar="ID", help="One session for all its runs.")]
+
+
+def register(app: typer.Typer) -> None:
+    schedules = group("Start runs by the clock.")
+    schedules.command("list")(list_schedules)
+    for each in (show, create, update, pause, resume, delete):
+        schedules.command()(each)
+    app.add_typer(schedules, name="schedules")
+
+
+@command
+async def list_schedules(
+    agent: Annotated[str | None, typer.Option(metavar="NAME", help="Only this agent's.")] = None,
+    user: Annotated[str | None, typer.Option(metavar="ID", help="Only this user's.")] = None,
+    limit: Limit = DEFAULT_LIMIT,
+    cursor: Cursor = None,
+    tenant: Tenant = None,
+    key: Key = None,
+    as_json: AsJson = False,
+) -> None:
+    """List schedules, newest first. A config's appear once a worker has started with it."""
+    from perdure.cli import acting, views
+    from perdure.operations import scheduling
+
+    async with acting.connected(tenant, key) as (database, who):
+        page = await scheduling.list_schedules(database, who, agent=agent, user_id=user, limit=limit, cursor=cursor)
+        if as_json:
+            terminal.show_json(page)
+        elif page.data:
+            rows = (
+                (
+                    s.id,
+                    s.name,
+                    s.agent,
+                    s.cron,
+                    s.timezone,
+                    s.next_at or "paused",
+                    _outcome(next(iter(s.firings), None)),
+                )
+                for s in page.data
+            )
+            terminal.show_table(("id", "name", "agent", "cron", "zone", "next", "last"), rows)
+            views.note_next_page(page)
+        else:
+            what = "such schedules" if agent or user else "schedules"
+            await views.note_none(database, what, who.tenant, chosen=bool(tenant or key))
+
+
+@command
+async def show(schedule_id: ScheduleId, tenant: Tenant = None, key: Key = None, as_json: AsJson = False) -> None:
+    """Show a schedule, and what came of its latest times."""
+    from perdure.cli import acting
+    from perdure.operations.scheduling import get_schedule
+
+    async with acting.connected(tenant, key) as (database, who):
+        _show(await get_schedule(database, who, schedule_id), as_json)
+
+
+@command
+async def create(
+    cron: Annotated[str, _CRON],
+    prompt: Annotated[str, _PROMPT],
+    agent: AgentName = None,
+    timezone: Zone = None,
+    name: Annotated[str | None, typer.Option("--name", metavar="NAME", help="Makes the command repeatable.")] = None,
+    overlap: Overlap = None,
+    missed: Missed = None,
+    user: Annotated[str | None, typer.Option(metavar="ID", help="The user whose runs they are.")] = None,
+    session: Session = None,
+    config: ConfigFile = DEFAULT_CONFIG,
+    tenant: Tenant = None,
+    key: Key = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make a schedule. It fires while `perdure serve` or `perdure worker` is running."""
+    from perdure.capabilities.assembly import open_catalog
+    from perdure.cli import acting
+    from perdure.operations import scheduling
+    from perdure.requests import checked
+    from perdure.runtime import SERVICE_QUEUE
+    from perdure.schedules.records import ScheduleRequest
+    from perdure.spec.loader import load_config
+
+    loaded = load_config(config)
+    fields = _given(prompt, cron=cron, timezone=timezone, overlap=overlap, missed=missed, session_id=session)
+    request = checked(ScheduleRequest, agent=agent or loaded.default_agent, name=name, user_id=user, **fields)
+    async with open_catalog(loaded) as catalog, acting.connected(tenant, key) as (database, who):
+        schedule, _ = await database.transact(scheduling.create, who, request, catalog, SERVICE_QUEUE)
+    _show(schedule, as_json)
+
+
+@command
+async def update(
+    schedule_id: ScheduleId,
+    cron: Annotated[str | None, _CRON] = None,
+    prompt: Annotated[str | None, _PROMPT] = None,
+    agent: AgentName = None,
+    timezone: Zone = None,
+    overlap: Overlap = None,
+    missed: Missed = None,
+    session: Session = None,
+    config: ConfigFile = DEFAULT_CONFIG,
+    tenant: Tenant = None,
+    key: Key = None,
+    as_json: AsJson = False,
+) -> None:
+    """Change what is given, and keep the rest."""
+    from perdure.capabilities.assembly import open_catalog
+    from perdure.cli import acting
+    from perdure.operations import scheduling
+    from perdure.requests import checked
+    from perdure.runtime import SERVICE_QUEUE
+    from perdure.schedules.records import ScheduleChange
+    from perdure.spec.loader import load_config
+
+    fields = _given(
+        prompt, cron=cron, timezone=timezone, overlap=overlap, missed=missed, session_id=session, agent=agent
+    )
+    change = checked(ScheduleChange, **fields)
+    async with open_catalog(load_config(config)) as catalog, acting.connected(tenant, key) as (database, who):
+        _show(await database.transact(scheduling.update, who, schedule_id, change, catalog, SERVICE_QUEUE), as_json)
+
+
+@command
+async def pause(schedule_id: ScheduleId, tenant: Tenant = None, key: Key = None, as_json: AsJson = False) -> None:
+    """Start no more runs until it is resumed."""
+    await _set_paused(schedule_id, True, tenant, key, as_json)
+
+
+@command
+async def resume(schedule_id: ScheduleId, tenant: Tenant = None, key: Key = None, as_json: AsJson = False) -> None:
+    """Go on from its next time."""
+    await _set_paused(schedule_id, False, tenant, key, as_json)
+
+
+@command
+async def delete(schedule_id: ScheduleId, tenant: Tenant = None, key: Key = None, as_json: AsJson = False) -> None:
+    """Remove a schedule. Runs that it has started go on."""
+    from perdure.cli import acting
+    from perdure.operations import scheduling
+
+    async with acting.connected(tenant, key) as (database, who):
+        await database.transact(scheduling.delete, who, schedule_id)
+    if as_json:
+        terminal.show_json({"id": schedule_id, "deleted": True})
+    else:
+        terminal.say(f"Schedule {schedule_id} is deleted.")
+
+
+async def _set_paused(schedule_id: str, paused: bool, tenant: str | None, key: str | None, as_json: bool) -> None:
+    from perdure.cli import acting
+    from perdure.operations.scheduling import set_paused
+
+    async with acting.connected(tenant, key) as (database, who):
+        _show(await database.transact(set_paused, who, schedule_id, paused), as_json)
+
+
+def _given(prompt: str | None, **fields: str | None) -> dict[str, str]:
+    from perdure.cli.inputs import text_of
+    from perdure.spec.schedules import MAX_INPUT_CHARS
+
+    fields["input"] = prompt and text_of(prompt, "--prompt", MAX_INPUT_CHARS)
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _show(schedule: "Schedule", as_json: bool) -> None:
+    if as_json:
+        terminal.show_json(schedule)
+        return
+    fields = schedule.model_dump(exclude={"firings", "paused", "next_at", "metadata"})
+    terminal.show_fields(fields | {"metadata": schedule.metadata or None, "next": schedule.next_at or "paused"})
+    if schedule.firings:
+        terminal.say()
+        rows = ((f.scheduled_for, _outcome(f), f.reason.message if f.reason else f.run_id) for f in schedule.firings)
+        terminal.show_table(("time", "outcome", "detail"), rows)
+
+
+def _outcome(firing: "Firing | None") -> str | None:
+    return firing and (f"{firing.outcome} ({firing.reason.code})" if firing.reason else firing.outcome)

@@ -1,0 +1,1 @@
+"""Cron schedules: what callers send and see, and their rows."""
