@@ -1,12 +1,13 @@
 """Settings from the environment."""
 
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import Field, SecretStr, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from perdure.errors import ConfigError
 from perdure.spec.base import Duration
+from perdure.spec.identity import JwtProviders, OperatorKey, Origins
 
 _PREFIX = "PERDURE_"
 
@@ -25,6 +26,12 @@ class Settings(BaseSettings):
     webhook_networks: str = ""
     """Private networks that tenants' webhooks may point into, separated by commas."""
     secret_key: SecretStr | None = None
+    operator_key: OperatorKey | None = None
+    """Without it there is no operator's API."""
+    jwt_providers: Annotated[JwtProviders, NoDecode] = ()
+    cors_origins: Annotated[Origins, NoDecode] = ()
+    signin_seconds: Duration = 12 * 3600
+    """How long a browser stays signed in."""
 
 
 def load_settings(**overrides: Any) -> Settings:
@@ -32,5 +39,9 @@ def load_settings(**overrides: Any) -> Settings:
     try:
         return Settings(**{name: value for name, value in overrides.items() if value is not None})
     except ValidationError as error:
-        problems = (f"{_PREFIX}{str(e['loc'][0]).upper()}: {e['msg']}" for e in error.errors())
+        problems = (f"{_place(*e['loc'])}: {e['msg'].removeprefix('Value error, ')}" for e in error.errors())
         raise ConfigError("; ".join(problems)) from None
+
+
+def _place(setting: str | int, *within: str | int) -> str:
+    return ".".join([f"{_PREFIX}{str(setting).upper()}", *map(str, within)])

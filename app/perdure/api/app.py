@@ -8,6 +8,8 @@ from fastapi import FastAPI
 from starlette.routing import Match
 from starlette.types import Scope
 
+from perdure.api.auth import OPERATOR_PATH, Authenticator
+from perdure.api.cors import allow_origins
 from perdure.api.entrance import Entrance
 from perdure.api.errors import HANDLERS
 from perdure.api.examples import EXAMPLES
@@ -34,10 +36,14 @@ class Api(FastAPI):
             generate_unique_id_function=lambda route: route.name,
         )
         self.runtime = runtime
-        self.followers = Followers(runtime.database)
-        self.add_middleware(Entrance, runtime=runtime, root_path=root_path)
+        self.authenticator = Authenticator(runtime.database)
+        self.followers = Followers(runtime.database, self.authenticator)
+        self.add_middleware(Entrance, runtime=runtime, authenticator=self.authenticator, root_path=root_path)
+        if origins := runtime.database.settings.cors_origins:
+            allow_origins(self, origins)
         for router in routers():
-            self.include_router(router)
+            if router.prefix != OPERATOR_PATH or self.authenticator.has_operator:
+                self.include_router(router)
 
     def openapi(self) -> dict[str, Any]:
         document = super().openapi()

@@ -1,31 +1,76 @@
-"""Who is calling. Nothing is cached, so a revoked key stops working at once on every server."""
+"""Who is calling. No answer is cached, so a revoked key stops working at once on every server."""
+
+import hmac
+from dataclasses import dataclass, field
 
 from starlette.types import Scope
 
-from perdure.db.transaction import Reader
+from perdure.api import cookies
+from perdure.db.database import Database
 from perdure.errors import Unauthenticated
-from perdure.tenants import keys
-from perdure.tenants.principal import Principal
+from perdure.spec.identity import operator_keys
+from perdure.tenants import keys, tokens
+from perdure.tenants.credentials import Credential, hash_of
+from perdure.tenants.jwts import Jwts
+
+OPERATOR_PATH = "/v1/operator"
 
 _CALLER = "perdure.caller"
 
 
-def credential(scope: Scope) -> str:
+@dataclass(frozen=True)
+class Presented:
+    secret: str = field(repr=False)
+    as_cookie: bool = False
+
+
+def presented(scope: Scope) -> Presented:
+    """A Bearer header wins. Another scheme may be a proxy's own, so it doesn't hide a cookie."""
     given: list[bytes] = [value for name, value in scope["headers"] if name == b"authorization"]
-    match given[0].decode("latin-1").split() if len(given) == 1 else None:
-        case [scheme, secret] if scheme.lower() == "bearer":
-            return secret
+    words = [value.decode("latin-1").split() for value in given]
+    if any(header and header[0].lower() == "bearer" for header in words):
+        if len(words) == 1 and len(words[0]) == 2:
+            return Presented(words[0][1])
+    elif cookie := cookies.sent_with(scope):
+        return Presented(cookie, as_cookie=True)
     raise Unauthenticated("Send a key, in one header: Authorization: Bearer KEY")
 
 
-async def identify(reader: Reader, secret: str) -> Principal:
-    """The one place where a credential becomes a principal."""
-    return await keys.authenticate(reader, secret)
+class Authenticator:
+    def __init__(self, database: Database) -> None:
+        self._database, settings = database, database.settings
+        self._jwts = Jwts(settings.jwt_providers)
+        self._operator_hashes = (
+            list(map(hash_of, operator_keys(settings.operator_key))) if settings.operator_key else []
+        )
 
+    @property
+    def has_operator(self) -> bool:
+        return bool(self._operator_hashes)
 
-async def caller(reader: Reader, scope: Scope) -> Principal:
-    """Looked up once a request."""
-    if _CALLER not in scope:
-        scope[_CALLER] = await identify(reader, credential(scope))
-    who: Principal = scope[_CALLER]
-    return who
+    async def identify(self, given: Presented) -> Credential:
+        """The one place where a secret becomes a principal."""
+        if given.as_cookie:
+            return await tokens.verify(self._database, "cookie", given.secret)
+        if given.secret.startswith(tokens.PREFIXES["token"]):
+            return await tokens.verify(self._database, "token", given.secret)
+        if given.secret.count(".") == 2:
+            return await self._jwts.verify(self._database, given.secret)
+        return await keys.verify(self._database, given.secret)
+
+    async def caller(self, scope: Scope) -> Credential:
+        """Looked up once a request."""
+        if _CALLER not in scope:
+            given = presented(scope)
+            found = await self.identify(given)
+            if given.as_cookie:
+                cookies.require_csrf(scope, given.secret)
+            scope[_CALLER] = found
+        credential: Credential = scope[_CALLER]
+        return credential
+
+    def require_operator(self, scope: Scope) -> None:
+        given = presented(scope)
+        digest = hash_of(given.secret)
+        if given.as_cookie or not any(hmac.compare_digest(digest, known) for known in self._operator_hashes):
+            raise Unauthenticated("This route takes only the operator's key, PERDURE_OPERATOR_KEY")

@@ -2,23 +2,44 @@
 
 from typing import Annotated
 
-from fastapi import Depends, Query, Request
+from fastapi import Depends, Query, Request, Response
 from fastapi.openapi.models import HTTPBearer
 from fastapi.security.base import SecurityBase
 
-from perdure.api import auth
+from perdure.api.auth import Authenticator
 from perdure.api.followers import Followers
 from perdure.db.paging import MAX_LIMIT
 from perdure.runtime import Runtime
+from perdure.tenants.credentials import Credential
 from perdure.tenants.principal import Principal
 
 
 class _Key(SecurityBase):
     scheme_name = "key"
-    model = HTTPBearer(description="A key from `perdure keys create`. It decides the tenant, the roles and the user.")
+    model = HTTPBearer(description="A key, a token or a JWT. It decides the tenant, the roles and the user.")
 
     async def __call__(self, request: Request) -> Principal:
-        return await auth.caller(request.app.runtime.database, request.scope)
+        return (await _authenticator(request).caller(request.scope)).who
+
+
+class _Proof(SecurityBase):
+    scheme_name, model = _Key.scheme_name, _Key.model
+
+    async def __call__(self, request: Request) -> Credential:
+        return await _authenticator(request).caller(request.scope)
+
+
+class _OperatorKey(SecurityBase):
+    scheme_name = "operator"
+    model = HTTPBearer(description="The value of PERDURE_OPERATOR_KEY.")
+
+    async def __call__(self, request: Request) -> None:
+        _authenticator(request).require_operator(request.scope)
+
+
+def _authenticator(request: Request) -> Authenticator:
+    authenticator: Authenticator = request.app.authenticator
+    return authenticator
 
 
 # These are async only because FastAPI would give a plain function a thread.
@@ -32,7 +53,16 @@ async def _followers(request: Request) -> Followers:
     return followers
 
 
+async def _uncached(response: Response) -> None:
+    response.headers["Cache-Control"] = "no-store"
+
+
+UNCACHED = Depends(_uncached)
+"""For `dependencies=` of a route whose answer holds a secret."""
+OPERATOR_ONLY = Depends(_OperatorKey())
 Caller = Annotated[Principal, Depends(_Key())]
+Proof = Annotated[Credential, Depends(_Proof())]
+"""The caller, with how it proved who it is."""
 Running = Annotated[Runtime, Depends(_runtime)]
 Following = Annotated[Followers, Depends(_followers)]
 Limit = Annotated[int, Query(ge=1, le=MAX_LIMIT, description="The most items on a page.")]

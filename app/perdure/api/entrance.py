@@ -20,8 +20,9 @@ _NO_SNIFFING = (b"x-content-type-options", b"nosniff")
 
 
 class Entrance:
-    def __init__(self, app: ASGIApp, runtime: Runtime, root_path: str) -> None:
+    def __init__(self, app: ASGIApp, runtime: Runtime, authenticator: auth.Authenticator, root_path: str) -> None:
         self._app, self._runtime, self._root_path = app, runtime, root_path
+        self._authenticator = authenticator
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -63,8 +64,10 @@ class Entrance:
             await no_route(scope["method"], scope["path"])(scope, receive, send)
             return
         scope["root_path"] = self._root_path
-        if path.startswith("/v1/", len(self._root_path)):
-            await auth.caller(self._runtime.database, scope)
+        if self._authenticator.has_operator and path.startswith(f"{auth.OPERATOR_PATH}/", len(self._root_path)):
+            self._authenticator.require_operator(scope)
+        elif path.startswith("/v1/", len(self._root_path)):
+            await self._authenticator.caller(scope)
         await self._app(scope, receive, send)
 
 

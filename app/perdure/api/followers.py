@@ -34,17 +34,17 @@ class _KeyInUse:
 
 
 class Followers:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Database, authenticator: auth.Authenticator) -> None:
+        self._database, self._authenticator = database, authenticator
         self._open = 0
         self._by_tenant: Counter[str] = Counter()
-        self._keys: dict[str, _KeyInUse] = {}
+        self._keys: dict[auth.Presented, _KeyInUse] = {}
 
     @contextlib.contextmanager
     def admit(self, who: Principal, scope: Scope) -> Iterator[Refusal]:
         """Hold one place. However many requests share a key, one task checks it."""
         self._require_room(who.tenant)
-        secret = auth.credential(scope)
+        secret = auth.presented(scope)
         if (key := self._keys.get(secret)) is None:
             key = self._keys[secret] = _KeyInUse(set(), asyncio.create_task(self._keep_checking(secret)))
         refusal: Refusal = asyncio.get_running_loop().create_future()
@@ -85,14 +85,14 @@ class Followers:
         if not self._by_tenant[tenant]:
             del self._by_tenant[tenant]
 
-    async def _keep_checking(self, secret: str) -> None:
+    async def _keep_checking(self, secret: auth.Presented) -> None:
         while True:
             await asyncio.sleep(self._database.settings.poll_seconds * _POLLS_BETWEEN_KEY_CHECKS)
             try:
-                await auth.identify(self._database, secret)
-            except Unavailable:
-                continue  # no event can be read meanwhile either
+                await self._authenticator.identify(secret)
             except PerdureError as reason:
+                if reason.code == Unavailable.code:
+                    continue  # the database is down, so no event can be read meanwhile either
                 for refusal in self._keys[secret].refusals:
                     if not refusal.done():
                         refusal.set_result(reason)

@@ -1,25 +1,29 @@
-"""API keys. Only a key's hash is stored; being long and random, it needs no slow one."""
+"""API keys. Only a key's hash is stored."""
 
-import hashlib
-import secrets
 from collections.abc import Iterable
 from datetime import datetime
 
 from sqlalchemy import bindparam, func, insert, select
 
 from perdure.db.dialects import Upsert
+from perdure.db.paging import newest_first
 from perdure.db.scope import Scope
-from perdure.db.tables.tenants import keys, principals
-from perdure.db.transaction import Reader, Transaction
+from perdure.db.tables.tenants import keys, principals, tenants
+from perdure.db.transaction import Reader, Row, Transaction
 from perdure.errors import InvalidRequest, NotFound, Unauthenticated
 from perdure.ids import MAX_LABEL, checked_slug, is_label, is_slug, new_id
-from perdure.records import Record
+from perdure.records import Page, Record
+from perdure.tenants.credentials import Credential, hash_of, new_secret
 from perdure.tenants.principal import Principal
-from perdure.tenants.store import DEFAULT_TENANT, ensure_tenant
-from perdure.text import printable, well_formed
+from perdure.tenants.store import DEFAULT_TENANT, ensure_tenant, refuse_if_suspended
+from perdure.text import printable
 
 _ENSURE_PRINCIPAL = Upsert(principals, lambda insert: insert.on_conflict_do_nothing())
-_BY_HASH = select(keys).where(keys.c.hash == bindparam("hash"))
+_BY_HASH = (
+    select(keys, tenants.c.suspended_at)
+    .join_from(keys, tenants, tenants.c.tenant == keys.c.tenant)
+    .where(keys.c.hash == bindparam("hash"))
+)
 
 
 class Key(Record):
@@ -35,10 +39,6 @@ class Key(Record):
     revoked_at: datetime | None
 
 
-def _hash(secret: str) -> str:
-    return hashlib.sha256(well_formed(secret).encode()).hexdigest()
-
-
 async def create_key(
     tx: Transaction,
     tenant: str,
@@ -52,7 +52,7 @@ async def create_key(
         raise InvalidRequest("A key needs at least one role")
     if not is_label(name) or (user_id is not None and not is_label(user_id)):
         raise InvalidRequest(f"A key's name and user must be 1 to {MAX_LABEL} printable characters")
-    secret = f"pdk_{secrets.token_hex(24)}"
+    secret = new_secret("pdk_")
     key = Key(
         id=new_id("key"),
         tenant=tenant,
@@ -66,7 +66,7 @@ async def create_key(
     )
     await ensure_tenant(tx, tenant)
     await tx.execute(_ENSURE_PRINCIPAL, {"tenant": tenant, "name": name, "created_at": tx.now})
-    await tx.execute(insert(keys), {**key.model_dump(), "hash": _hash(secret)})
+    await tx.execute(insert(keys), {**key.model_dump(), "hash": hash_of(secret)})
     return key, secret
 
 
@@ -81,15 +81,26 @@ async def create_first_key(tx: Transaction) -> str | None:
     return (await create_key(tx, DEFAULT_TENANT, "admin", ["admin"]))[1]
 
 
-async def authenticate(reader: Reader, secret: str) -> Principal:
-    row = await reader.first(_BY_HASH, {"hash": _hash(secret)})
+async def verify(reader: Reader, secret: str) -> Credential:
+    row = await reader.first(_BY_HASH, {"hash": hash_of(secret)})
     if row is None:
         raise Unauthenticated("The key is not known")
-    if row["revoked_at"]:
-        raise Unauthenticated("The key has been revoked")
-    if row["expires_at"] and row["expires_at"] <= reader.now:
-        raise Unauthenticated("The key has expired")
-    return Principal(row["tenant"], row["name"], frozenset(row["roles"]), row["user_id"])
+    require_usable(row, reader.now)
+    who = Principal(row["tenant"], row["name"], frozenset(row["roles"]), row["user_id"])
+    return Credential("key", who, row["expires_at"], row["id"], row["expires_at"])
+
+
+async def authenticate(reader: Reader, secret: str) -> Principal:
+    return (await verify(reader, secret)).who
+
+
+def require_usable(key: Row, now: datetime, called: str = "The key") -> None:
+    """`key` also has its tenant's `suspended_at`."""
+    if key["revoked_at"]:
+        raise Unauthenticated(f"{called} has been revoked")
+    if key["expires_at"] and key["expires_at"] <= now:
+        raise Unauthenticated(f"{called} has expired")
+    refuse_if_suspended(key["tenant"], key["suspended_at"])
 
 
 async def list_keys(reader: Reader, scope: Scope | None) -> list[Key]:
@@ -102,5 +113,30 @@ async def revoke_key(tx: Transaction, scope: Scope, key_id: str) -> Key:
     revoked_at = func.coalesce(keys.c.revoked_at, bindparam("now", tx.now, keys.c.revoked_at.type))
     revoke = scope.update(keys).where(keys.c.id == key_id).values(revoked_at=revoked_at).returning(keys)
     if not is_slug(key_id) or not (row := await tx.first(revoke)):
-        raise NotFound(f"There is no key '{printable(key_id[:60])}'")
+        raise _no_key(key_id)
     return Key(**row)
+
+
+async def expire_key(tx: Transaction, scope: Scope, key_id: str, at: datetime) -> Key:
+    """Bring a key's end forward. It is never put off, or an expired key could come back."""
+    ends_later = keys.c.expires_at.is_(None) | (keys.c.expires_at > at)
+    key = await get_key(tx, scope, key_id)
+    await tx.execute(scope.update(keys).where(keys.c.id == key.id, ends_later).values(expires_at=at))
+    return await get_key(tx, scope, key.id)
+
+
+async def get_key(reader: Reader, scope: Scope, key_id: str) -> Key:
+    if not is_slug(key_id) or not (row := await reader.first(scope.select(keys).where(keys.c.id == key_id))):
+        raise _no_key(key_id)
+    return Key(**row)
+
+
+async def page(reader: Reader, scope: Scope, limit: int, cursor: str | None) -> Page[Key]:
+    rows, next_cursor = await newest_first(reader, keys, scope.select(keys), limit, cursor)
+    return Page(data=[Key(**row) for row in rows], next_cursor=next_cursor)
+
+
+def _no_key(key_id: str) -> NotFound:
+    if key_id.startswith("pdk_"):
+        return NotFound("That is a key itself. Give its id, which starts with key_")
+    return NotFound(f"There is no key '{printable(key_id[:60])}'")

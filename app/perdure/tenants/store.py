@@ -1,17 +1,69 @@
 """The tenants themselves."""
 
+from datetime import datetime
+
+from sqlalchemy import bindparam, func, select
+
 from perdure.db.dialects import Upsert
+from perdure.db.scope import BOUND, Scope
 from perdure.db.tables.tenants import tenants
-from perdure.db.transaction import Transaction
-from perdure.ids import checked_slug
-from perdure.tenants.cache import new_revision
+from perdure.db.transaction import Reader, Transaction
+from perdure.errors import Conflict, Forbidden, NotFound
+from perdure.ids import checked_slug, is_slug
+from perdure.records import Record
+from perdure.tenants.cache import new_revision, touch
+from perdure.text import printable
 
 DEFAULT_TENANT = "default"
 
 _ENSURE = Upsert(tenants, lambda insert: insert.on_conflict_do_nothing().returning(tenants.c.tenant))
+_SHOWN = (tenants.c.tenant.label("name"), tenants.c.created_at, tenants.c.suspended_at)
+_BY_NAME = BOUND.select(tenants, *_SHOWN)
+
+
+class Tenant(Record):
+    name: str
+    created_at: datetime
+    suspended_at: datetime | None
 
 
 async def ensure_tenant(tx: Transaction, tenant: str) -> bool:
     """Return whether it is new."""
     row = {"tenant": checked_slug(tenant, "The tenant"), "revision": new_revision(), "created_at": tx.now}
     return bool(await tx.first(_ENSURE, row))
+
+
+async def create_tenant(tx: Transaction, tenant: str) -> Tenant:
+    if not await ensure_tenant(tx, tenant):
+        raise Conflict(f"There is already a tenant '{tenant}'", code="tenant_exists")
+    return await get_tenant(tx, tenant)
+
+
+async def find_tenant(reader: Reader, tenant: str) -> Tenant | None:
+    row = await reader.first(_BY_NAME, {"of_tenant": tenant}) if is_slug(tenant) else None
+    return Tenant(**row) if row else None
+
+
+async def get_tenant(reader: Reader, tenant: str) -> Tenant:
+    if found := await find_tenant(reader, tenant):
+        return found
+    raise NotFound(f"There is no tenant '{printable(tenant[:60])}'")
+
+
+async def tenants_after(reader: Reader, name: str, limit: int) -> list[Tenant]:
+    query = select(*_SHOWN).where(tenants.c.tenant > name).order_by(tenants.c.tenant).limit(limit)
+    return [Tenant(**row) for row in await reader.all(query)]
+
+
+async def set_suspended(tx: Transaction, tenant: str, suspended: bool) -> Tenant:
+    """Nothing else is changed, so resuming brings everything back as it was."""
+    await get_tenant(tx, tenant)
+    await touch(tx, tenant)
+    since = func.coalesce(tenants.c.suspended_at, bindparam("now", tx.now, tenants.c.suspended_at.type))
+    await tx.execute(Scope(tenant).update(tenants).values(suspended_at=since if suspended else None))
+    return await get_tenant(tx, tenant)
+
+
+def refuse_if_suspended(tenant: str, suspended_at: datetime | None) -> None:
+    if suspended_at:
+        raise Forbidden(f"The tenant '{tenant}' is suspended", code="tenant_suspended")

@@ -1,0 +1,101 @@
+"""What a key is exchanged for: a token for one user, or a browser's cookie. Neither outlives the key."""
+
+from datetime import datetime, timedelta
+from typing import Literal
+
+from sqlalchemy import bindparam, insert, select
+
+from perdure.db.scope import Scope
+from perdure.db.tables.tenants import keys, tenants, tokens
+from perdure.db.transaction import Reader, Transaction
+from perdure.errors import Forbidden, NotFound, Unauthenticated
+from perdure.ids import is_slug, new_id
+from perdure.records import Record
+from perdure.tenants.credentials import Credential, hash_of, new_secret
+from perdure.tenants.keys import require_usable
+from perdure.tenants.principal import Principal
+
+Kind = Literal["token", "cookie"]
+PREFIXES: dict[Kind, str] = {"token": "pdt_", "cookie": "pdc_"}
+
+_CALLED: dict[Kind, str] = {"token": "token", "cookie": "sign-in"}
+_SWEPT_AT_ONCE = 100
+_KEPT_EXPIRED = timedelta(hours=1)  # so that a client is told "expired", and not "unknown"
+_BY_HASH = (
+    select(
+        *tokens.c["tenant", "kind", "key_id", "name", "roles", "user_id"],
+        tokens.c.expires_at.label("ends_at"),
+        keys.c.name.label("key_name"),
+        keys.c.expires_at,
+        keys.c.revoked_at,
+        tenants.c.suspended_at,
+    )
+    .join_from(tokens, keys)
+    .join(tenants, tenants.c.tenant == tokens.c.tenant)
+    .where(tokens.c.hash == bindparam("hash"))
+)
+
+
+class Token(Record):
+    id: str
+    token: str
+    """Send it as `Authorization: Bearer TOKEN`. It is not shown again."""
+    name: str
+    """The principal, by which its votes are counted."""
+    roles: list[str]
+    user_id: str | None
+    expires_at: datetime
+
+
+async def issue(tx: Transaction, kind: Kind, maker: Credential, who: Principal, seconds: float) -> Token:
+    """The caller has checked that `who` is no wider than the maker."""
+    if maker.kind != "key":
+        raise Forbidden(f"Only a key, sent as Authorization: Bearer KEY, can be exchanged for a {_CALLED[kind]}")
+    await _sweep(tx, Scope(who.tenant))
+    secret, wanted = new_secret(PREFIXES[kind]), tx.now + timedelta(seconds=seconds)
+    token = Token(
+        id=new_id("tok"),
+        token=secret,
+        name=who.name,
+        roles=sorted(who.roles),
+        user_id=who.user_id,
+        expires_at=min(wanted, maker.expires_at or wanted),
+    )
+    stored = {"tenant": who.tenant, "kind": kind, "hash": hash_of(secret), "key_id": maker.key_id}
+    await tx.execute(insert(tokens), token.model_dump(exclude={"token"}) | stored)
+    return token
+
+
+async def verify(reader: Reader, kind: Kind, secret: str) -> Credential:
+    row = await reader.first(_BY_HASH, {"hash": hash_of(secret)})
+    if row is None or row["kind"] != kind:
+        raise Unauthenticated(f"The {_CALLED[kind]} is not known, or has ended")
+    if row["ends_at"] <= reader.now:
+        raise Unauthenticated(f"The {_CALLED[kind]} has expired")
+    require_usable(row, reader.now, f"The key behind this {_CALLED[kind]}")
+    who = Principal(row["tenant"], row["name"], frozenset(row["roles"]), row["user_id"])
+    ends_at = min(row["ends_at"], row["expires_at"] or row["ends_at"])
+    return Credential(kind, who, ends_at, row["key_id"], row["expires_at"] if kind == "cookie" else ends_at)
+
+
+async def revoke(tx: Transaction, asker: Credential, token_id: str) -> None:
+    """An admin may revoke any token that it can see, and another key those that it made."""
+    scope, named = asker.who.scope, (tokens.c.id == token_id) & (tokens.c.kind == "token")
+    if not is_slug(token_id) or not (key_id := await tx.scalar(scope.select(tokens, tokens.c.key_id).where(named))):
+        raise NotFound("There is no such token. Give its id, which starts with tok_")
+    if key_id != asker.key_id:
+        asker.who.require("manage")
+    await tx.execute(scope.delete(tokens).where(named))
+
+
+async def sign_out(tx: Transaction, cookie: str) -> None:
+    """Whoever holds a cookie may end it."""
+    if row := await tx.first(_BY_HASH, {"hash": hash_of(cookie)}):
+        await tx.execute(Scope(row["tenant"]).delete(tokens).where(tokens.c.hash == hash_of(cookie)))
+
+
+async def _sweep(tx: Transaction, scope: Scope) -> None:
+    """Each new one clears out old ones, so the table needs no job of its own."""
+    old = scope.select(tokens, tokens.c.id).where(tokens.c.expires_at < tx.now - _KEPT_EXPIRED)
+    if ids := await tx.scalars(old.limit(_SWEPT_AT_ONCE).with_for_update(skip_locked=True)):
+        await tx.execute(scope.delete(tokens).where(tokens.c.id.in_(ids)))
