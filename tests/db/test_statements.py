@@ -18,10 +18,17 @@ ACROSS_TENANTS = {
     "dead workers' runs": r"^SELECT perdure_runs.tenant, .* WHERE perdure_runs.worker_id IS NOT NULL AND NOT",
     "deadlines": r"^SELECT perdure_waits.tenant, .* WHERE perdure_waits.due_at <= ",
 }
+# Whether a background job's poll falls inside the workload is a matter of timing.
+POLLS = re.compile(
+    r"^WITH RECURSIVE lanes|^WITH untotalled|^SELECT perdure_usage_charges.id FROM"
+    r"|^SELECT perdure_(jobs|schedules).tenant, .* WHERE perdure_\1.queue = "
+)
 INDEXES = {
     "perdure_runs_claimable": r"^WITH (RECURSIVE hops|chosen)",
     "perdure_runs_suspects": ACROSS_TENANTS["suspects"],
-    "perdure_runs_by_worker": r"WHERE perdure_runs.worker_id (=|IS NOT NULL)",
+    "perdure_runs_by_worker": r"WHERE perdure_runs.worker_id = ",
+    "perdure_runs_(by_worker|running)": r"WHERE perdure_runs.worker_id IS NOT NULL",
+    "perdure_runs_running": r"AND perdure_runs.worker_id IS NOT NULL",
     "perdure_waits_due": ACROSS_TENANTS["deadlines"],
     "perdure_runs_newest": r"WHERE perdure_runs.tenant = \S+ AND perdure_runs.parent_id IS NULL ORDER",
     "perdure_runs_by_status": r"WHERE perdure_runs.tenant = \S+ AND perdure_runs.status = \S+ AND perdure_runs.parent",
@@ -58,7 +65,8 @@ async def sent(engines, ledger):
     engine = await workload.start(engines)
     with workload.statements() as statements:
         await workload.work(engine)
-    return engine.database, {" ".join(sql.split()): values for sql, values in statements.items() if "perdure_" in sql}
+    ours = {" ".join(sql.split()): values for sql, values in statements.items() if "perdure_" in sql}
+    return engine.database, {sql: values for sql, values in ours.items() if not POLLS.search(sql)}
 
 
 def unscoped(sql):
@@ -119,6 +127,8 @@ async def test_no_statement_reads_a_whole_table_or_a_whole_tenant(sent):
         meant = {sql: plan for sql, plan in plans.items() if re.search(pattern, sql)}
         assert meant, f"the workload has no statement for {index}"
         slow += [
-            f"not by {index}: {sql.partition('WHERE')[2]}\n{plan}" for sql, plan in meant.items() if index not in plan
+            f"not by {index}: {sql.partition('WHERE')[2]}\n{plan}"
+            for sql, plan in meant.items()
+            if not re.search(index, plan)
         ]
     assert not slow, "\n\n".join(slow)

@@ -7,7 +7,7 @@ from datetime import date
 from decimal import Decimal
 from typing import Any
 
-from sqlalchemy import Table, delete, insert, literal_column, select, tuple_
+from sqlalchemy import Table, delete, literal_column, select, tuple_
 
 from perdure.db.dialects import Upsert
 from perdure.db.scope import Scope
@@ -31,7 +31,7 @@ def _adding_to(table: Table) -> Upsert:
     )
 
 
-_INSERT = insert(charges)
+_INSERT = Upsert(charges, lambda new: new.on_conflict_do_nothing())
 _ADD = {days: _adding_to(days), months: _adding_to(months)}
 _ANY = select(charges.c.id).limit(1)
 _BATCH = (

@@ -52,7 +52,7 @@ async def usage(
         sys.stdout.buffer.write(usage_report.as_csv(found).encode())
     elif found.data:
         names, total = usage_report.columns(found), found.total
-        terminal.show_table(names, ([getattr(row, name) for name in names] for row in found.data))
+        terminal.show_table(names, ([row[name] for name in names] for row in found.model_dump(mode="json")["data"]))
         unpriced = f", and {total.unpriced_calls:,} calls with no known price" if total.unpriced_calls else ""
         terminal.note(f"From {found.first_day} to {found.last_day}: ${total.cost_usd}{unpriced}.")
     else:
