@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import importlib
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import TYPE_CHECKING, Literal, Self
@@ -37,12 +38,14 @@ from perdure.spec.config import Config
 from perdure.tenants.cache import TenantCache
 from perdure.tenants.limits import get_limits
 from perdure.tenants.principal import Principal
+from perdure.webhooks import registry
 
 if TYPE_CHECKING:
     from perdure.worker.worker import Worker
 
 SERVICE_QUEUE = "default"
 DEFAULT_CONCURRENCY = 100
+_THREADS_PER_SLOT = 8
 
 
 @contextlib.asynccontextmanager
@@ -117,6 +120,7 @@ class Runtime:
                 # A library agent's tools are its own, so they stay out of the service's catalogue.
                 if queue == SERVICE_QUEUE or catalog.marketplace is not None:
                     await runtime.marketplace.install()
+                await registry.register(database, config, queue)
                 yield runtime
             finally:
                 runtime.watcher.close()
@@ -138,6 +142,9 @@ class Runtime:
         from perdure.worker.jobs import running_jobs
         from perdure.worker.worker import Worker
 
+        if any(agent.code.graph for agent in self.catalog.agents.values()):
+            # Sync nodes run in the loop's default pool, where a few slow ones would hold up all the rest.
+            asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS_PER_SLOT * concurrency + 32))
         services = Services(
             self.database, self.config, self.catalog, self.versions, self.tenants, GroupCommit(self.database)
         )

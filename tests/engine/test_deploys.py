@@ -76,3 +76,13 @@ async def test_a_run_that_nobody_can_serve_fails_and_is_resumed_after_the_fix(en
     assert failed.error.code == "incompatible_deploy" and "'refund'" in failed.error.message
     fixed = await engines.start(tools=shop.tools(), approvals=GATED)
     assert results_of(await fixed.resume(run.id)) == ["refund done"]
+
+
+async def test_a_question_withdrawn_by_a_cancel_is_asked_afresh_of_the_new_tool(engines, shop, parked):
+    def refund(order: str, amount: float = 10, to: str = "card") -> None:
+        """Pay back."""
+
+    run = await parked()
+    new = await engines.start(tools=[refund, *(t for t in shop.tools() if t.__name__ != "refund")], approvals=GATED)
+    await new.cancel(run.id)
+    assert (await new.resume(run.id)).approvals[0].arguments["to"] == "card"

@@ -110,3 +110,12 @@ async def test_a_run_starts_at_its_time_and_not_before_even_when_its_turn_comes(
     assert (await engine.get(later.id)).status == "queued"
     engine.database.clock.advance(3600)
     assert (done := await engine.ended(later.id)).started_at >= done.start_at
+
+
+async def test_an_approved_call_does_not_wait_for_a_signal_beside_it(engines, shop):
+    engine = await engines.start(tools=shop.tools(), approvals={"refund": True}, **WAITING)
+    run = await engine.run(calls(call("refund", order="A"), SHIPPED))
+    await engine.decide(run.approvals[0])
+    await shop.reaches(1)
+    await signal(engine, run.id, "paid")
+    assert results_of(await engine.ended(run.id)) == ["refund done", "paid"]

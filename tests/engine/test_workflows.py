@@ -2,6 +2,7 @@
 
 import asyncio
 import operator
+import threading
 from dataclasses import dataclass
 from typing import Annotated, TypedDict
 
@@ -228,3 +229,39 @@ async def test_what_is_no_graph_is_a_config_problem(hosting):
     for graph, problem in ((print, "not a LangGraph"), (StateGraph(State), "does not compile")):
         with pytest.raises(ConfigError, match=problem):
             await hosting(graph)
+
+
+async def test_a_run_parked_in_a_node_that_is_gone_fails_rather_than_skip_it(hosting):
+    def ask(state):
+        interrupt("?")
+
+    def renamed(state): ...
+
+    old = await hosting(sequence(ask))
+    run = await old.run(input="Go.")
+    await old.stop()
+    new = await hosting(sequence(renamed), settings={"incompatible_seconds": 0.1})
+    assert "the node 'ask'" in (await new.resume(run.id)).error.message
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+async def test_a_node_cant_get_round_a_prohibition_on_call_agent(hosting):
+    def work(state):
+        call_agent("clerk", "Hello.")
+
+    engine = await hosting(
+        sequence(work), agents=["clerk"], others={"clerk": {}}, policy={"prohibited": ["call_agent"]}
+    )
+    assert "prohibited" in (await engine.run(input="Go.")).error.message
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+async def test_blocking_nodes_of_many_runs_run_at_once(hosting):
+    together = threading.Barrier(40, timeout=25)
+
+    def meet(state):
+        together.wait()
+
+    engine = await hosting(sequence(meet))
+    runs = await asyncio.gather(*(engine.run(input="Go.") for _ in range(40)))
+    assert {run.status for run in runs} == {"completed"}

@@ -84,6 +84,8 @@ def _missing(binding: Binding, catalog: Catalog) -> list[str]:
     missing += [f"the agent '{name}'" for name in definition.spec.agents if name not in catalog.agents]
     if definition.spec.graph and binding.code.graph is None:
         missing.append(f"the graph '{definition.spec.graph}'")
+    elif current := catalog.agents.get(definition.name):
+        missing += [f"the node '{node}'" for node in definition.nodes if node not in current.definition.nodes]
     if model and not definition.spec.graph and catalog.models.lacks(model):
         missing.append(f"the model '{model}'")
     return missing

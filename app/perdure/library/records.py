@@ -4,8 +4,8 @@ import asyncio
 from pathlib import Path
 from typing import get_args
 
+from perdure.approvals import store as inbox
 from perdure.db.scope import Scope
-from perdure.db.tables.runs import runs
 from perdure.db.transaction import Transaction
 from perdure.errors import InvalidRequest
 from perdure.files.paths import MAX_FILE_BYTES
@@ -33,14 +33,13 @@ async def approvals(engine: Engine, status: ApprovalStatus | None, limit: int) -
         raise InvalidRequest(f"status: must be None or one of {', '.join(get_args(ApprovalStatus))}")
     if type(limit) is not int or limit < 1:
         raise InvalidRequest("limit: must be a whole number, 1 or more")
-    database, scope = engine.database, engine.reader.scope
-    ours = scope.select(runs, runs.c.id).where(runs.c.queue == engine.runtime.queue)
     found: list[Approval] = []
     cursor = None
     while True:
-        page = await reading.list_approvals(database, engine.reader, status, limit=500, cursor=cursor)
-        own = set(await database.scalars(ours.where(runs.c.id.in_({approval.root_id for approval in page.data}))))
-        found += [approval for approval in page.data if approval.root_id in own]
+        page = await inbox.page(
+            engine.database, engine.reader.scope, status, None, 500, cursor, queue=engine.runtime.queue
+        )
+        found += page.data
         if len(found) >= limit or not (cursor := page.next_cursor):
             return found[:limit]
 

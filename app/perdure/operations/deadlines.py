@@ -5,6 +5,7 @@ from perdure.approvals import store as approvals
 from perdure.db.scope import Scope
 from perdure.db.transaction import Transaction
 from perdure.operations.announcing import announce
+from perdure.operations.ending import expire
 from perdure.runs import rows, waits
 from perdure.runs.rows import RunRow
 
@@ -25,12 +26,11 @@ async def pass_deadline(tx: Transaction, tenant: str, run_id: str, seq: int) -> 
 async def _expire_or_escalate(tx: Transaction, run: RunRow, approval_id: str) -> None:
     approval = await approvals.get(tx, Scope(run.tenant), approval_id, as_recorded=True)
     if approval.expires_at and approval.expires_at <= tx.now:
-        approval = approval.model_copy(update={"status": "expired", "settled_at": approval.expires_at})
-        await announce(tx, run, "expired", approval)
+        await expire(tx, run, approval)
         await waits.settle(tx, run, approval.step)
     else:
         roles = sorted({role for at, roles in policy.escalations(approval) if at <= tx.now for role in roles})
         approval = approval.model_copy(update={"escalated_at": tx.now})
         await announce(tx, run, "escalated", approval, roles=roles)
         await waits.postpone(tx, run, approval.step, policy.next_deadline(approval))
-    await approvals.save(tx, run.tenant, approval)
+        await approvals.save(tx, run.tenant, approval)

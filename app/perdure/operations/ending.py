@@ -50,9 +50,18 @@ async def end_run(tx: Transaction, run: RunRow, ending: Ending) -> None:
 
 
 async def withdraw(tx: Transaction, run: RunRow, approval: Approval, why: str) -> None:
+    if approval.expires_at and approval.expires_at <= tx.now:  # it has been shown as expired since then
+        await expire(tx, run, approval)
+        return
     withdrawn = approval.model_copy(update={"status": "cancelled", "message": why, "settled_at": tx.now})
     await approvals.save(tx, run.tenant, withdrawn)
     await announce(tx, run, "cancelled", withdrawn, message=why)
+
+
+async def expire(tx: Transaction, run: RunRow, approval: Approval) -> None:
+    expired = approval.model_copy(update={"status": "expired", "settled_at": approval.expires_at})
+    await approvals.save(tx, run.tenant, expired)
+    await announce(tx, run, "expired", expired)
 
 
 async def _stop(tx: Transaction, run: RunRow, ending: Ending, pending: list[Approval]) -> None:

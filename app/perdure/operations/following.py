@@ -1,5 +1,6 @@
 """Waits on a run, or follows its events, from any process."""
 
+import asyncio
 import time
 from collections.abc import AsyncGenerator, Callable
 from typing import Literal
@@ -47,7 +48,14 @@ async def follow_events(
 ) -> AsyncGenerator[Event]:
     """The events of the run and its sub-agents. It outlasts a database outage, and stops when the watcher closes."""
     who.require("read")
-    run = await rows.get(database, who.scope, run_id)
+    while True:
+        try:
+            run = await rows.get(database, who.scope, run_id)
+            break
+        except Unavailable:
+            if watcher.closing:
+                return
+            await asyncio.sleep(database.poll_seconds)
     after = min(after, MAX_EVENT_ID)
     with watcher.watch(run.tenant, run.root_id, every_event=True) as watch:
         while not watcher.closing:

@@ -1,8 +1,9 @@
 """Runs, steps and approvals as a principal may see them."""
 
 from dataclasses import dataclass
+from itertools import accumulate
 
-from sqlalchemy import literal_column
+from sqlalchemy import func, literal_column
 
 from perdure.approvals import store as approvals
 from perdure.db.paging import BAD_CURSOR, DEFAULT_LIMIT, MAX_LIMIT, checked_limit, newest_first
@@ -16,6 +17,8 @@ from perdure.runs.journal import StepRow
 from perdure.runs.rows import RunRow
 from perdure.tenants.principal import Principal
 
+_MAX_PAGE_CHARS = 32_000_000
+_SIZE = (func.length(runs.c.input) + func.coalesce(func.length(runs.c.output), 0)).label("size")
 _SHOWN_OF_A_STEP = (
     "message",
     "usage",
@@ -64,17 +67,25 @@ async def get_run(reader: Reader, who: Principal, run_id: str) -> Run:
 async def list_runs(
     reader: Reader, who: Principal, only: RunFilter, limit: int = DEFAULT_LIMIT, cursor: str | None = None
 ) -> Page[Run]:
-    """Top-level runs, newest first."""
+    """Top-level runs, newest first. A page of very large ones is cut short, and its cursor goes on from there."""
     who.require("read")
     wanted = {name: value for name, value in vars(only).items() if value is not None}
     if not all(map(is_label, wanted.values())):
         return Page(data=[])
-    query = who.scope.select(runs).where(*(runs.c[name] == value for name, value in wanted.items()))
+    query = who.scope.select(runs, runs.c.id, runs.c.created_at, _SIZE).where(
+        *(runs.c[name] == value for name, value in wanted.items())
+    )
     # Each of these says "top-level" in the words of the partial index that fits.
     query = query.where(runs.c.position.is_not(None) if only.session_id else runs.c.parent_id.is_(None))
     if only.user_id or who.user_id:
         query = query.where(runs.c.user_id != literal_column("''"))
-    found, next_cursor = await newest_first(reader, runs, query, limit, cursor)
+    listed, next_cursor = await newest_first(reader, runs, query, limit, cursor)
+    fitting = 1 + sum(total <= _MAX_PAGE_CHARS for total in list(accumulate(row["size"] for row in listed))[1:])
+    if fitting < len(listed):
+        listed, next_cursor = await newest_first(reader, runs, query, fitting, cursor)
+    ids = [row["id"] for row in listed]
+    whole = {row["id"]: row for row in await reader.all(who.scope.select(runs).where(runs.c.id.in_(ids)))}
+    found = [whole[run_id] for run_id in ids if run_id in whole]
     waiting = [row["id"] for row in found if row["status"] == "waiting"]
     pending: dict[str, list[Approval]] = {}
     for approval in await approvals.open_in(reader, who.tenant, waiting) if waiting else ():

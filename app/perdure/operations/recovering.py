@@ -7,7 +7,7 @@ from perdure.db.scope import Scope
 from perdure.db.transaction import Transaction
 from perdure.operations.announcing import announce_execution
 from perdure.operations.ending import end_run, lock_with_session, withdraw
-from perdure.runs import events, journal, rows, transitions, waits
+from perdure.runs import commits, events, journal, rows, transitions, waits
 from perdure.runs.events import NewEvent
 from perdure.runs.journal import StepRow
 from perdure.runs.rows import RunRow
@@ -70,6 +70,8 @@ async def record_late_result(
     asked = [approval for approval in pending if (approval.run_id, approval.step) == (run.id, step.seq)]
     if not step.finished and stored.status == "waiting" and not asked:
         return True  # a person may have answered, and only a real result overrules that
+    if run.status == "running":
+        await commits.void_unsent(tx, run)
     await journal.write(tx, run, [step])
     for approval in asked:
         await withdraw(tx, run, approval, "The call's worker reported back after all.")

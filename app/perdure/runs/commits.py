@@ -84,6 +84,11 @@ async def apply(tx: Transaction, commit: Commit, *more_events: NewEvent, **colum
         await write(tx)
 
 
+async def void_unsent(tx: Transaction, run: RunRow) -> None:
+    """Refuse any commit of this attempt that is still on its way. By two, so that none looks applied."""
+    await tx.execute(BOUND.update(runs).where(THIS_RUN).values(revision=runs.c.revision + 2), run.key)
+
+
 async def was_applied(reader: Reader, commit: Commit) -> bool:
     """Tell a commit whose acknowledgement was lost from one that the fence refused."""
     run = commit.run

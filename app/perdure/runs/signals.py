@@ -3,6 +3,7 @@
 One sent to a run can be taken by that run or by any of its sub-agents.
 """
 
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import ColumnElement, Select, func, insert
@@ -36,10 +37,19 @@ async def add(tx: Transaction, run: RunRow, name: str, payload: Any, sent_by: st
     return row
 
 
+async def oldest_for(reader: Reader, run: RunRow, name: str, sent_by_then: datetime | None = None) -> int | None:
+    """The number of the next signal of that name for the run to take."""
+    offered = signals.c.name == name, signals.c.run_id.in_([run.id, *run.ancestor_ids]), _UNTAKEN
+    query = _in_tree(run, func.min(signals.c.number)).where(*offered)
+    number: int | None = await reader.scalar(
+        query.where(signals.c.created_at <= sent_by_then) if sent_by_then else query
+    )
+    return number
+
+
 async def take(tx: Transaction, run: RunRow, seq: int, name: str) -> bool:
     """Give this step the oldest signal of that name, if there is one."""
-    offered = signals.c.name == name, signals.c.run_id.in_([run.id, *run.ancestor_ids]), _UNTAKEN
-    if (number := await tx.scalar(_in_tree(run, func.min(signals.c.number)).where(*offered))) is None:
+    if (number := await oldest_for(tx, run, name)) is None:
         return False
     this = Scope(run.tenant).update(signals).where(signals.c.root_id == run.root_id, signals.c.number == number)
     await tx.execute(this.values(taken_by_run=run.id, taken_by_seq=seq))

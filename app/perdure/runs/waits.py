@@ -14,6 +14,7 @@ from perdure.runs.rows import RunRow
 
 WaitKind = Literal["approval", "child", "timer", "signal"]
 
+_PARKED_ON_AGAIN = {"timer", "signal"}
 _OF_RUN = waits.c.run_id == bindparam("of_run")
 _THIS = _OF_RUN & (waits.c.seq == bindparam("of_seq"))
 _LIST = BOUND.select(waits, *waits.c["seq", "kind", "subject", "due_at"]).where(_OF_RUN).order_by(waits.c.seq)
@@ -44,9 +45,15 @@ async def of_run(reader: Reader, run: RunRow) -> list[Wait]:
 
 async def settle(tx: Transaction, run: RunRow, seq: int) -> None:
     """The caller holds the run's lock."""
-    removed = await tx.execute(BOUND.delete(waits).where(_THIS), {**run.key, "of_seq": seq})
-    if removed and not await tx.first(_LIST.limit(1), run.key):
-        await transitions.make_ready(tx, run)
+    settled = await tx.scalar(BOUND.delete(waits).where(_THIS).returning(waits.c.kind), {**run.key, "of_seq": seq})
+    if settled is None:
+        return
+    if left := {wait.kind for wait in await of_run(tx, run)}:
+        # An approved call must not wait for a signal that only it can bring about. The run parks again on the rest.
+        if settled in _PARKED_ON_AGAIN or not left <= _PARKED_ON_AGAIN:
+            return
+        await clear(tx, run)
+    await transitions.make_ready(tx, run)
 
 
 async def until_start(tx: Transaction, run: RunRow) -> None:

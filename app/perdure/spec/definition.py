@@ -26,6 +26,8 @@ class Definition(Spec):
     prompt: str
     """The system prompt, with the agent's skills in it."""
     tools: tuple[ToolSchema, ...] = ()
+    nodes: tuple[str, ...] = ()
+    """Of a user's graph. LangGraph would pass over a pending node that is gone, and call the run finished."""
 
     @cached_property
     def stored(self) -> Json:

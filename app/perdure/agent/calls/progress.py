@@ -59,9 +59,11 @@ async def _after_approval(call: Call, approval: Approval) -> Progress:
         return await waiting.after_answer(call, approval)
     said = "" if approval.message is None else as_text(approval.message)
     if approval.status == "cancelled":  # withdrawn when the run was stopped, so it is asked again
-        if approval.kind == "unknown_outcome":
+        if "intent" in call.step.data:
             return await _after_cut_off(call)
-        return call.asks(approval.kind, list(approval.gates), approval.reason)
+        call.note(approval_id=None, fingerprint=None, edited=None)
+        call.is_new = True  # so it meets the tool and the gates as they are now
+        return await _attempt(call)
     if approval.proposed_arguments is not None:
         call.note(arguments=approval.arguments, edited=True)
     if approval.status == "approved":

@@ -1,6 +1,7 @@
 """Calls that wait: for a time, for a signal, or for a person's answer."""
 
 from datetime import datetime, timedelta
+from functools import partial
 
 from perdure.agent.calls.call import Call, Progress
 from perdure.agent.calls.invocation import as_text
@@ -40,10 +41,11 @@ async def after_timer(call: Call) -> Progress:
 async def after_signal(call: Call) -> Progress:
     execution, name = call.execution, call.step.data["signal"]
     due_at = datetime.fromisoformat(call.step.data["due_at"]) if "due_at" in call.step.data else None
+    came_in_time = partial(signals.oldest_for, execution.database, execution.run, name, due_at)
     if signal := await execution.persist(lambda: signals.taken_by(execution.database, execution.run, call.seq)):
         payload = signal["payload"]
         await call.finish(f"The signal {name} arrived." if payload in (None, "") else as_text(payload))
-    elif due_at and due_at <= call.now:
+    elif due_at and due_at <= call.now and not await execution.persist(came_in_time):
         await call.finish(f"Timed out: the signal {name} did not arrive in time.", timed_out=True)
     else:
         return call.waits("signal", AwaitedSignal(call.seq, name, due_at))

@@ -95,6 +95,9 @@ async def _start_child(execution: Execution, step: StepRow, call: AgentCall) -> 
     catalog, run, tenant = execution.services.catalog, execution.run, await execution.tenant()
     if call.agent not in execution.spec.agents:
         raise InvalidRequest(f"call_agent: '{printable(call.agent)}' is not among the graph's `agents`")
+    for rules in execution.binding.rules:
+        if "call_agent" in (*rules.spec.approvals, *rules.spec.policy.prohibited):
+            raise InvalidRequest("call_agent: it is gated or prohibited for this run, and a node can't pass a gate")
     if len(run.ancestor_ids) >= MAX_DEPTH:
         raise InvalidRequest(f"call_agent: agents may be nested only {MAX_DEPTH} deep")
     agent, arguments = catalog.agents[call.agent], {"agent": call.agent, "prompt": call.input}

@@ -8,11 +8,12 @@ from perdure.api.dependencies import Caller, Cursor, Following, Limit, Running
 from perdure.api.errors import documented
 from perdure.api.limits import MAX_IDEMPOTENCY_KEY, MAX_WAIT_SECONDS
 from perdure.api.routing import api_router
+from perdure.approvals.delegation import DelegableResume
 from perdure.db.paging import DEFAULT_LIMIT, MAX_LIMIT
 from perdure.errors import InvalidRequest, NotFound
 from perdure.operations import deciding, ending, reading
 from perdure.records import Page, Run, RunStatus, Step
-from perdure.requests import ResumeRequest, RunRequest
+from perdure.requests import RunRequest
 
 router = api_router("runs")
 
@@ -102,7 +103,8 @@ async def cancel_run(run_id: str, who: Caller, runtime: Running) -> Run:
 
 
 @router.post("/runs/{run_id}/resume", responses=documented(404, 409, 413))
-async def resume_run(run_id: str, who: Caller, runtime: Running, body: ResumeRequest | None = None) -> Run:
+async def resume_run(run_id: str, who: Caller, runtime: Running, body: DelegableResume | None = None) -> Run:
     """Settle all the run's pending approvals, rejecting those left out; or continue a failed or cancelled run."""
-    await runtime.database.transact(deciding.resume, who, run_id, body.decisions if body else {})
+    body = body or DelegableResume()
+    await runtime.database.transact(deciding.resume, who, run_id, body.decisions, body.on_behalf_of)
     return await reading.get_run(runtime.database, who, run_id)
