@@ -56,7 +56,8 @@ async def get(reader: Reader, scope: Scope, approval_id: str, *, as_recorded: bo
 async def open_in(reader: Reader, tenant: str, root_ids: list[str], *, as_recorded: bool = False) -> list[Approval]:
     """The pending approvals of these trees of runs, in the order of asking."""
     query = Scope(tenant).select(approvals).where(approvals.c.root_id.in_(root_ids), _OPEN)
-    rows = await reader.all(query.order_by(*approvals.c["created_at", "run_id", "step"]))
+    # Sorted here: with ORDER BY, SQLite would walk all of the tenant's approvals by date.
+    rows = sorted(await reader.all(query), key=lambda row: (row["created_at"], row["run_id"], row["step"]))
     found = (_from_row(row, None if as_recorded else reader.now) for row in rows)
     return [approval for approval in found if approval.status == "pending"]
 

@@ -24,8 +24,8 @@ _TITLES = {
     "approval.cancelled": "Approval withdrawn",
 }
 # Some services read markup even in plain text. What a model wrote must not mention a channel or make a link.
-_LOOKALIKES = str.maketrans("<>@", "\u2039\u203a\uff20")
-_LINK = re.compile(r"(?<=:)(?=//)|(?<=\])(?=\()")
+_LOOKALIKES = str.maketrans("<>", "\u2039\u203a")
+_GAPS = re.compile(r"(?<=:)(?=//)|(?<=\])(?=\()|(?<=@)(?<![A-Za-z0-9]@)|(?<=@)(?=everyone|here|channel|all\b)")
 
 # Apprise's log repeats URLs and responses, which hold credentials.
 logging.getLogger("apprise").propagate = False
@@ -63,13 +63,14 @@ def compose(payload: Json, link: str | None) -> tuple[str, str]:
     event, data = payload["type"], payload["data"]
     what = f"Approval {data['status']}" if event == "approval.decided" else event.replace(".", " ").capitalize()
     vote = data.get("vote") or {}
+    expires = data.get("status") == "pending" and data.get("expires_at")
     facts = {
         "Summary": data.get("summary"),
         "Note": data.get("reason"),
         "Arguments": data.get("arguments"),
         "Vote": vote and f"{vote['decision']} by {vote['principal']}",
         "Error": (data.get("error") or {}).get("message"),
-        "Expires": data.get("expires_at") if data.get("status") == "pending" else None,
+        "Expires": expires and f"{datetime.fromisoformat(expires):%Y-%m-%d %H:%M} UTC",
         "Agent": data["agent"],
         "Started by": data.get("requested_by"),
         "User": data.get("user_id"),
@@ -84,4 +85,4 @@ def compose(payload: Json, link: str | None) -> tuple[str, str]:
 
 def _inert(value: object) -> str:
     text = shortened(value if isinstance(value, str) else dumps(value), 500)
-    return _LINK.sub(" ", printable(" ".join(text.split()))).translate(_LOOKALIKES)
+    return _GAPS.sub(" ", printable(" ".join(text.split()))).translate(_LOOKALIKES)
