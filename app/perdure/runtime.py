@@ -38,6 +38,7 @@ from perdure.spec.config import Config
 from perdure.tenants.cache import TenantCache
 from perdure.tenants.limits import get_limits
 from perdure.tenants.principal import Principal
+from perdure.text import Json
 from perdure.webhooks import registry
 
 if TYPE_CHECKING:
@@ -170,7 +171,13 @@ class Runtime:
         return agent
 
     async def submit(
-        self, who: Principal, request: RunRequest, *, run_id: str | None = None, idempotency_key: str | None = None
+        self,
+        who: Principal,
+        request: RunRequest,
+        *,
+        run_id: str | None = None,
+        idempotency_key: str | None = None,
+        chat: Json | None = None,
     ) -> tuple[Run, bool]:
         """Return the run, and whether this call made it."""
         who.require("run")
@@ -181,7 +188,7 @@ class Runtime:
         chosen = chosen_run_id(who, run_id, idempotency_key)
         submission = Submission(who, request, definition.version, self.queue, chosen or new_id("run"), bool(chosen))
         await self.versions.pin(tenant, definition)
-        submission = replace(submission, limits=await tenant.get(get_limits))
+        submission = replace(submission, chat=chat or {}, limits=await tenant.get(get_limits))
         worker = self.worker
         with worker.reservation(who.tenant, submission.run_id) if worker else contextlib.nullcontext() as worker_id:
             run, created = await self.database.transact(submit, replace(submission, worker_id=worker_id))

@@ -82,6 +82,8 @@ def _missing(binding: Binding, catalog: Catalog) -> list[str]:
     definition, model = binding.definition, binding.model_spec.model
     missing = [f"the tool '{tool.name}'" for tool in definition.tools if tool.name not in binding.tools]
     missing += [f"the agent '{name}'" for name in definition.spec.agents if name not in catalog.agents]
+    missing += [part for above in binding.lineage[:-1] for part in catalog.parts.lacking(above.spec, inherited=True)]
+    missing += catalog.parts.lacking(definition.spec)
     if definition.spec.graph and binding.code.graph is None:
         missing.append(f"the graph '{definition.spec.graph}'")
     elif current := catalog.agents.get(definition.name):

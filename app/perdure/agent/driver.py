@@ -2,6 +2,7 @@
 
 import logging
 
+from perdure.agent import metering
 from perdure.agent.binding import Binding
 from perdure.agent.checkpoints import Checkpoints
 from perdure.agent.execution import Execution, Outcome, Park, Services
@@ -43,6 +44,7 @@ async def _let_go(execution: Execution, outcome: Outcome, checkpoint_id: str | N
     """If an acknowledgement is lost, the fence refuses the second try, and the run is let go all the same."""
     transact = execution.database.transact
     commit = await execution.recorder.last_commit()
+    commit.writes += await metering.on_letting_go(execution)
     if isinstance(outcome, Ending):
         if outcome.status == "completed":
             commit.writes += on_completion(execution, outcome)

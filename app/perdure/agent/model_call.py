@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from perdure.agent import outside
+from perdure.agent import metering, outside
 from perdure.agent.execution import Execution, HandBack, Outcome, Park, Waiting
 from perdure.faults import fault_point
 from perdure.models.base import ModelError, ModelReply, ModelRequest, OnText
@@ -70,6 +70,8 @@ async def call_model(
     while True:
         if execution.hold.draining.is_set():
             return HandBack()
+        if stop := await metering.before_model_call(execution):
+            return stop
         step = StepRow(seq, asking.kind, printable(untried[0]), "started", database.now, None, {})
         try:
             reply = await _attempt(execution, step, asking)
@@ -105,6 +107,7 @@ async def _attempt(execution: Execution, step: StepRow, asking: Asking) -> Model
     reply = await outside.start(model.complete(asking.request, asking.on_text()))
     fault_point("model.after_call")
     account(execution, reply)
+    metering.meter(execution, step.name, reply)
     if reply.finish_reason in _NO_ANSWER:
         raise ModelError(_NO_ANSWER[reply.finish_reason])
     if not (reply.message.get("tool_calls") or (reply.message.get("content") or "").strip() or reply.media):

@@ -54,7 +54,7 @@ class Transcript:
         return self._inputs[bisect_right(self._inputs, index) - 1]
 
     def add_earlier_run(self, run: RunRow, steps: list[StepRow]) -> None:
-        self.add_input(run)
+        self.add_input(run, with_history=not self.messages)  # a later run's history repeats its session
         end = steps[-1].seq + 1 if steps else 1
         self.add_steps({step.seq: step for step in steps}, 1, end)
         if self.origins[-1].order % 2:  # a correction that was never answered
@@ -62,11 +62,14 @@ class Transcript:
         if run.status == "cancelled" and run.output:
             self._add({"role": "assistant", "content": run.output}, 2 * (end + MAX_CALLS_IN_A_TURN))
 
-    def add_input(self, run: RunRow) -> None:
+    def add_input(self, run: RunRow, with_history: bool = True) -> None:
         self._position, self._run_id = run.position or 0, run.id
-        self._inputs.append(len(self.messages))
-        self._add({"role": "user", "content": run.input}, 0)
-        self.has_content_parts |= not isinstance(run.input, str)
+        history = run.options.get("history", []) if with_history else []
+        for place, message in enumerate([*history, {"role": "user", "content": run.input}], -len(history)):
+            if message["role"] == "user":
+                self._inputs.append(len(self.messages))
+            self._add(message, 2 * place)
+            self.has_content_parts |= not isinstance(message["content"], str)
 
     def add_steps(self, steps: Mapping[int, StepRow], start: int, stop: int) -> None:
         """A reply brings its calls' results with it, wherever they stand."""

@@ -7,11 +7,13 @@ import sys
 from collections.abc import AsyncIterator, Iterator
 
 import uvicorn
+from starlette.types import ASGIApp
 
 from perdure.api.app import clean_root_path, create_app
 from perdure.api.listening import allow_many_connections, listen, url_of
 from perdure.api.protocol import BoundedHeaders
 from perdure.api.stopping import on_stop_signal
+from perdure.api.studio import mount
 from perdure.runtime import DEFAULT_CONCURRENCY, Runtime
 from perdure.settings import Settings
 from perdure.spec.config import Config
@@ -33,6 +35,7 @@ async def serve(
     worker: bool = True,
     concurrency: int = DEFAULT_CONCURRENCY,
     root_path: str = "",
+    studio: bool = False,
 ) -> None:
     """Serve until SIGTERM or SIGINT, drain, and return. Raises what kept the API or its worker from starting."""
     root_path = clean_root_path(root_path)
@@ -43,8 +46,13 @@ async def serve(
             async with _abandoned_when(stopping):
                 runtime = await stack.enter_async_context(Runtime.open(config, settings))
             if not stopping.is_set():
-                await _show_first_key(runtime)
-                await _run(runtime, listener, root_path, concurrency if worker else None, stopping)
+                app = create_app(runtime, root_path=root_path)
+                if studio:
+                    mount(app, config)
+                await _show_first_key(runtime, f"{url_of(listener)}{root_path}/" if studio else None)
+                await _run(
+                    runtime, _http_server(runtime, app), listener, root_path, concurrency if worker else None, stopping
+                )
 
 
 class _HttpServer(uvicorn.Server):
@@ -54,9 +62,9 @@ class _HttpServer(uvicorn.Server):
         yield
 
 
-def _http_server(runtime: Runtime, root_path: str) -> _HttpServer:
+def _http_server(runtime: Runtime, app: ASGIApp) -> _HttpServer:
     config = uvicorn.Config(
-        create_app(runtime, root_path=root_path),
+        app,
         http=BoundedHeaders,
         lifespan="off",
         ws="none",
@@ -72,9 +80,13 @@ def _http_server(runtime: Runtime, root_path: str) -> _HttpServer:
 
 
 async def _run(
-    runtime: Runtime, listener: socket.socket, root_path: str, concurrency: int | None, stopping: asyncio.Event
+    runtime: Runtime,
+    server: _HttpServer,
+    listener: socket.socket,
+    root_path: str,
+    concurrency: int | None,
+    stopping: asyncio.Event,
 ) -> None:
-    server = _http_server(runtime, root_path)
     _say(f"Perdure is serving at {url_of(listener)}{root_path}{', with no worker' if concurrency is None else ''}")
     answering = asyncio.create_task(server.serve([listener]))
     working = [] if concurrency is None else [asyncio.create_task(_work(runtime, concurrency, stopping))]
@@ -123,9 +135,11 @@ async def _abandoned_when(stopping: asyncio.Event) -> AsyncIterator[None]:
             raise
 
 
-async def _show_first_key(runtime: Runtime) -> None:
+async def _show_first_key(runtime: Runtime, studio_url: str | None) -> None:
     if key := await runtime.database.transact(create_first_key):
         print(f"The admin key of the tenant '{DEFAULT_TENANT}', shown only this once:\n\n    {key}\n", flush=True)
+        if studio_url:
+            print(f"Open Studio, signed in: {studio_url}#key={key}\n", flush=True)
 
 
 def _say(news: str) -> None:

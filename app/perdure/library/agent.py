@@ -17,9 +17,12 @@ from perdure.library.confirming import Confirmer, as_decision
 from perdure.library.declaration import Declaration
 from perdure.library.engine import Engine
 from perdure.library.hosting import Hosts, background
+from perdure.library.improvements import AgentImprovements
 from perdure.library.listeners import Audience
+from perdure.library.memory import AgentMemory
 from perdure.library.options import Acting, AgentOptions, HostOptions, InSession, OnRun, RunOptions, refuse_unknown
 from perdure.library.placement import Placement
+from perdure.library.schedules import Schedules
 from perdure.library.streaming import RunStream
 from perdure.operations import deciding, ending, reading, signalling
 from perdure.records import Approval, ApprovalStatus, Run, Signal, Step
@@ -81,6 +84,9 @@ class Agent:
         self._place = Placement.of(name, options)
         self._audience = Audience(options.get("listeners") or ())
         self._hosts = Hosts(self._open)
+        self.schedules = Schedules(self._hosts.get, self._place)
+        self.memory = AgentMemory(self._hosts.get, self._place.who)
+        self.improvements = AgentImprovements(self._hosts.get, self._place.who)
 
     @property
     def name(self) -> str:

@@ -7,6 +7,7 @@ from perdure.approvals import store as approvals
 from perdure.approvals.delegation import OnBehalfOf, voter
 from perdure.db.transaction import Transaction
 from perdure.errors import Conflict, InvalidRequest
+from perdure.operations.admitting import require_resumable
 from perdure.operations.announcing import announce
 from perdure.operations.deadlines import pass_deadline
 from perdure.operations.ending import lock_with_session
@@ -72,5 +73,6 @@ async def _restart(tx: Transaction, run: RunRow) -> None:
         raise Conflict(f"The run's session has moved on, to run {latest.id}", code="session_moved_on")
     if ahead := await sessions.unfinished(tx, run):
         raise Conflict(f"The session has an unfinished run, {ahead[0].id}", code="session_busy")
+    await require_resumable(tx, run.tenant)
     await sessions.give_turn(tx, run)
     await transitions.restart(tx, run, await journal.last_finished_seq(tx, run))

@@ -3,7 +3,7 @@
 Locks are taken in this order: session, run, job.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, Literal
@@ -21,6 +21,7 @@ from perdure.runs import rows
 from perdure.runs.commits import USAGE_COLUMNS, Spent, Write
 from perdure.runs.rows import RunRow
 from perdure.tenants.principal import Principal
+from perdure.tenants.usage import Charge, record_late
 from perdure.text import Json
 
 JobKind = Literal["facts", "signals", "store"]
@@ -133,21 +134,23 @@ async def renew(tx: Transaction, job: JobRow, lease_seconds: float) -> None:
     await tx.execute(_held(job).values(lease_expires_at=_in(lease_seconds)))
 
 
-async def hand_back(tx: Transaction, job: JobRow, spent: Spent) -> None:
-    await settle(tx, job, Result(retry_in=0, problem=job.problem), spent)
+async def hand_back(tx: Transaction, job: JobRow, spent: Spent, charges: Sequence[Charge] = ()) -> None:
+    await settle(tx, job, Result(retry_in=0, problem=job.problem), spent, charges)
 
 
-async def settle(tx: Transaction, job: JobRow, result: Result, spent: Spent) -> bool:
+async def settle(tx: Transaction, job: JobRow, result: Result, spent: Spent, charges: Sequence[Charge] = ()) -> bool:
     """Apply the result, unless the job has been taken over. Return False if it has been erased."""
     scope = Scope(job.tenant)
     await tx.first(scope.select(runs, runs.c.id).where(runs.c.id == job.run_id).with_for_update(key_share=True))
     stored = await tx.first(scope.select(jobs).where(jobs.c.id == job.id).with_for_update())
     if stored is None or stored["attempts"] != job.attempts:
         await add_usage(tx, job.tenant, job.run_id, spent)  # the provider bills it all the same
+        await record_late(tx, charges, erased=stored is None)
         return stored is not None
     if stored["lease_expires_at"] is None:  # this very call, again, after a lost acknowledgement
         return True
     await add_usage(tx, job.tenant, job.run_id, spent)
+    await record_late(tx, charges, erased=False)
     values: Json = {"lease_expires_at": None, "problem": result.problem, "found": result.found}
     if result.retry_in is None:
         status = "failed" if result.found is None else "completed"

@@ -141,7 +141,7 @@ def _child_of(tx: Transaction, parent: RunRow, child: NewChild) -> RunRow:
         started_by=parent.started_by,
         ready_at=tx.now,
         created_at=tx.now,
-        options=parent.options,
+        options={name: value for name, value in parent.options.items() if name != "history"},
         metadata=parent.metadata,
         input=child.input,
     )

@@ -18,7 +18,8 @@ from perdure.runs.rows import RunRow
 from perdure.tenants.principal import Principal
 
 _MAX_PAGE_CHARS = 32_000_000
-_SIZE = (func.length(runs.c.input) + func.coalesce(func.length(runs.c.output), 0)).label("size")
+_SENT = func.length(runs.c.input) + func.length(runs.c.options)
+_SIZE = (_SENT + func.coalesce(func.length(runs.c.output), 0)).label("size")
 _SHOWN_OF_A_STEP = (
     "message",
     "usage",

@@ -1,6 +1,6 @@
 """Starts a run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from perdure.db.transaction import Rerun, Transaction
 from perdure.errors import Conflict, Forbidden
@@ -13,7 +13,7 @@ from perdure.runs.rows import RunRow
 from perdure.tenants.budget import require_budget
 from perdure.tenants.limits import TenantLimits, get_limits
 from perdure.tenants.principal import Principal
-from perdure.text import digest
+from perdure.text import Json, digest
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,8 @@ class Submission:
     """A worker in this process with a slot kept free, which spares the run a trip through the queue."""
     limits: TenantLimits | None = None
     """From a view that was checked for this very request. Otherwise they are read."""
+    chat: Json = field(default_factory=dict)
+    """Options that only a chat sets: the `history` its client sent, and `max_turns` of its session to recall."""
 
 
 def chosen_run_id(who: Principal, run_id: str | None, idempotency_key: str | None) -> str | None:
@@ -92,12 +94,14 @@ def _new_run(tx: Transaction, submission: Submission) -> RunRow:
         user_id=who.user_id or request.user_id or "",
         session_id=request.session_id or new_id("ses"),
         started_by=who.name,
-        request_hash=digest(request.model_dump(mode="json", exclude_defaults=True, exclude={"stream"}))
+        request_hash=digest(
+            request.model_dump(mode="json", exclude_defaults=True, exclude={"stream"}) | submission.chat
+        )
         if submission.repeatable
         else None,
         created_at=tx.now,
         start_at=request.start_at,
-        options=request.model_dump(include={"stream", "improve"}, exclude_defaults=True),
+        options=request.model_dump(include={"stream", "improve"}, exclude_defaults=True) | submission.chat,
         metadata=request.metadata,
         input=request.input,
     )

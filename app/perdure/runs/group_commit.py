@@ -9,6 +9,7 @@ from perdure.errors import Unavailable
 from perdure.runs import commits
 from perdure.runs.commits import Commit, RunLost
 from perdure.runs.events import events_topic
+from perdure.tenants.usage import Charge
 from perdure.text import dumps
 
 # `commits.apply` for a top-level run, as one statement. It skips a locked run, so one run can't hold up the rest.
@@ -37,6 +38,14 @@ WITH run AS (
     INSERT INTO perdure_events (tenant, root_id, id, type, at, data)
     SELECT run.tenant, run.id, run.earlier_events + new.place, new.type, new.at, new.data
     FROM run, unnest($18::text[], $19::timestamptz[], $20::text[]) WITH ORDINALITY AS new (type, at, data, place)
+), charge AS (
+    INSERT INTO perdure_usage_charges
+        (tenant, id, day, user_id, agent, model, calls, input_tokens, output_tokens, nanodollars, unpriced_calls)
+    SELECT run.tenant, new.*
+    FROM run, json_to_recordset($21::text::json) AS new (
+        id text, day date, user_id text, agent text, model text,
+        calls bigint, input_tokens bigint, output_tokens bigint, nanodollars bigint, unpriced_calls bigint
+    )
 )
 SELECT tenant, id, attempt FROM run
 """
@@ -58,7 +67,8 @@ class GroupCommit:
     async def commit(self, commit: Commit) -> None:
         """Raises `RunLost`, or `Unavailable`, after which it is safe to send the same commit again."""
         database = self._database
-        if not commit.run.parent_id and not commit.writes and not database.behind_pooler:
+        only_charges = all(isinstance(write, Charge) for write in commit.writes)
+        if not commit.run.parent_id and only_charges and not database.behind_pooler:
             applied: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
             self._waiting.append((commit, applied))
             if not self._writer or self._writer.done():
@@ -133,5 +143,6 @@ def _arguments(commit: Commit) -> tuple[tuple[object, ...], int]:
         [event.type for event in events],
         [event.at for event in events],
         event_data,
+        dumps([vars(c) | {"day": c.day.isoformat()} for c in commit.writes if isinstance(c, Charge)]),
     )
-    return values, 500 + sum(map(len, step_data)) + sum(map(len, event_data))
+    return values, 500 + 300 * len(commit.writes) + sum(map(len, step_data)) + sum(map(len, event_data))

@@ -36,7 +36,8 @@ _IN_SESSION = (
     & runs.c.position.is_not(None)
 )
 _RUNS = BOUND.select(runs).where(_IN_SESSION)
-_EARLIER = _RUNS.where(runs.c.position < bindparam("of_position")).order_by(runs.c.position)
+_BETWEEN = (runs.c.position >= bindparam("of_first")) & (runs.c.position < bindparam("of_position"))
+_EARLIER = _RUNS.where(_BETWEEN).order_by(runs.c.position)
 _UNFINISHED = _RUNS.where(runs.c.finished_at.is_(None)).order_by(runs.c.position)
 _NEXT = _UNFINISHED.where(runs.c.position > bindparam("of_position")).limit(1).with_for_update(key_share=True)
 _LATEST = _RUNS.order_by(runs.c.position.desc()).limit(1)
@@ -79,9 +80,11 @@ async def unfinished(reader: Reader, run: RunRow) -> list[RunRow]:
 
 
 async def earlier(reader: Reader, run: RunRow) -> list[RunRow]:
-    if (run.position or 1) == 1:
+    position = run.position or 1
+    if (first := max(position - run.options.get("max_turns", position), 1)) == position:
         return []
-    return [RunRow(**row) for row in await reader.all(_EARLIER, {**_key(run), "of_position": run.position})]
+    between = {**_key(run), "of_first": first, "of_position": position}
+    return [RunRow(**row) for row in await reader.all(_EARLIER, between)]
 
 
 async def current(reader: Reader, tenant: str, app_id: str, user_id: str, session_id: str) -> RunRow | None:

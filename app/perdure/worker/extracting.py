@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from perdure.agent.execution import Services
+from perdure.agent.metering import charge_for
 from perdure.learning import extraction as signals
 from perdure.learning import store as improvements
 from perdure.learning.store import Sighting
@@ -21,6 +22,7 @@ from perdure.runs import rows
 from perdure.runs.commits import Spent
 from perdure.runs.rows import RunRow
 from perdure.spec.parts import PYTHON
+from perdure.tenants.usage import Charge
 from perdure.text import Json
 
 T = TypeVar("T")
@@ -37,6 +39,7 @@ class Attempt:
     def __init__(self, services: Services, job: JobRow) -> None:
         self._services, self._config, self._job = services, services.config, job
         self.spent = Spent()
+        self.charges: list[Charge] = []
 
     async def work(self) -> Result:
         """Raises `ValueError` for a reply that is of no use."""
@@ -84,8 +87,9 @@ class Attempt:
         return Result(found=len(kept), problem=problem, write=write)
 
     async def _ask(self, chosen: object, run: RunRow, messages: list[Json], schema: Json) -> Any:
-        model, params = await self._model(chosen, run)
+        name, model, params = await self._model(chosen, run)
         reply = await model.complete(ModelRequest(messages, [], params, output_schema=schema))
+        self.charges.append(charge_for(run, name, reply, self._services.database.now))
         self.spent.input_tokens += reply.input_tokens
         self.spent.output_tokens += reply.output_tokens
         self.spent.cost_usd += reply.cost_usd or 0
@@ -94,17 +98,19 @@ class Attempt:
             raise ValueError("the reply was cut off by the model's token limit")
         return json_in(reply.message.get("content") or "")
 
-    async def _model(self, chosen: object, run: RunRow) -> tuple[Model, Json]:
+    async def _model(self, chosen: object, run: RunRow) -> tuple[str, Model, Json]:
         models = self._services.catalog.models
         if isinstance(chosen, str) and not chosen.startswith(PYTHON):
-            return models.get(chosen), {}
+            return chosen, models.get(chosen), {}
         if chosen is not None:
-            return Models({}, {"python/extraction": self._config.parts.get(chosen)}).get("python/extraction"), {}
+            name = "python/extraction"
+            return name, Models({}, {name: self._config.parts.get(chosen)}).get(name), {}
         spec = (await self._services.versions.get(run.tenant, run.version)).spec
         if not spec.model:
             section = "memory" if self._job.kind == "facts" else "improvement"
             raise ModelError(f"The agent '{run.agent}' has no model; name one as `{section}.model`")
-        return models.get(spec.model), {k: v for k, v in spec.model_params.items() if k not in _ABOUT_THE_ANSWER}
+        params = {k: v for k, v in spec.model_params.items() if k not in _ABOUT_THE_ANSWER}
+        return spec.model, models.get(spec.model), params
 
 
 def json_in(reply: str) -> Any:

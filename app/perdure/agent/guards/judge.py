@@ -3,7 +3,7 @@
 import asyncio
 import random
 
-from perdure.agent import outside
+from perdure.agent import metering, outside
 from perdure.agent.execution import Execution
 from perdure.agent.model_call import account
 from perdure.agent.output.reading import json_in
@@ -36,7 +36,8 @@ async def ask_judge(execution: Execution, options: Judge, hook: Hook, subject: J
     request = asked if isinstance(asked, str) else " ".join(str(part.get("text", "")) for part in asked)
     material = dumps({"request": shortened(request, 8000), **subject})
     messages = [{"role": "system", "content": prompt}, {"role": "user", "content": material}]
-    model = execution.services.catalog.models.get(options.model or execution.binding.model_spec.model or "")
+    name = options.model or execution.binding.model_spec.model or ""
+    model = execution.services.catalog.models.get(name)
     tries = 0
     while True:
         execution.hold.check()
@@ -48,6 +49,7 @@ async def ask_judge(execution: Execution, options: Judge, hook: Hook, subject: J
             pause = max(error.retry_after or 0, _FIRST_BACKOFF * 2 ** (tries - 1) * random.uniform(0.5, 1))
             await asyncio.sleep(min(pause, _LONGEST_PAUSE))
         else:
+            metering.meter(execution, name, reply)
             return _verdict(reply.message.get("content") or "") | {"usage": account(execution, reply)}
 
 

@@ -89,7 +89,7 @@ async def _input(execution: Execution, graph: Any) -> Json:
         messages.append({"role": "user", "content": earlier.input})
         if isinstance(earlier.output, str):
             messages.append({"role": "assistant", "content": earlier.output})
-    return {"messages": [*messages, {"role": "user", "content": run.input}]}
+    return {"messages": [*messages, *run.options.get("history", ()), {"role": "user", "content": run.input}]}
 
 
 def _output(state: Any) -> Any:

@@ -21,6 +21,7 @@ async def serve(
         int | None, typer.Option(min=0, max=65535, metavar="N", help="By default serve.port, or 8000.")
     ] = None,
     no_worker: Annotated[bool, typer.Option("--no-worker", help="Leave the runs to `perdure worker`.")] = False,
+    studio: Annotated[bool, typer.Option("--studio", help="Serve Studio, the web app, at /.")] = False,
     concurrency: Concurrency = DEFAULT_CONCURRENCY,
     root_path: Annotated[str, typer.Option(metavar="/PREFIX", help="Serve everything under this prefix.")] = "",
 ) -> None:
@@ -44,4 +45,5 @@ async def serve(
         worker=not no_worker,
         concurrency=concurrency,
         root_path=root_path,
+        studio=studio,
     )

@@ -72,10 +72,12 @@ async def _drive(services: Services, job: JobRow) -> None:
             result = await _outcome(attempt, job)
         except asyncio.CancelledError:
             with contextlib.suppress(Unavailable):
-                await database.transact(jobs.hand_back, job, attempt.spent)
+                await database.transact(jobs.hand_back, job, attempt.spent, attempt.charges)
             raise
         fault_point("job.after_work")
-        still_wanted = await despite_outage(lambda: database.transact(jobs.settle, job, result, attempt.spent))
+        still_wanted = await despite_outage(
+            lambda: database.transact(jobs.settle, job, result, attempt.spent, attempt.charges)
+        )
     finally:
         renewing.cancel()
     if result.problem and result.found is None:
