@@ -1,0 +1,1 @@
+"""Perdure and its peers, side by side: python -m benchmarks --help"""

@@ -1,0 +1,17 @@
+"""A measure is a function from the lab to rows of the report."""
+
+from benchmarks.measures import http, scale, throughput, workers
+
+MEASURES = {
+    "w": throughput.w,
+    "long": scale.long,
+    "parked": scale.parked,
+    "http": http.http,
+    "approval": http.approval,
+    "history": scale.history,
+    "crowd": workers.crowd,
+    "workers": workers.two_workers,
+    "sqlite": throughput.sqlite,
+    "litellm": throughput.litellm,
+    "memory": workers.memory,
+}

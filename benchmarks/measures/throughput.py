@@ -1,0 +1,86 @@
+"""Workload W through the library."""
+
+import pstats
+import statistics
+import sys
+from functools import partial
+
+from benchmarks import peers, workload
+from benchmarks.report import Row, column
+from tests.support.provider import Call, ScriptedProvider, Turn
+
+_FIGURES = {
+    "rate_10": "runs/s, 10 at once",
+    "rate_50": "runs/s, 50 at once",
+    "p50_ms": "p50 ms, one at a time",
+    "cpu_ms": "CPU ms a run",
+    "statements": "SQL statements a run",
+    "stored_kb": "KB stored a run",
+}
+
+
+def best_rates(results):
+    """At whichever concurrency suits it better."""
+    return max((column(results, key) for key in ("rate_10", "rate_50")), key=statistics.median)
+
+
+def w(lab):
+    """W through the library, against LangGraph and DBOS"""
+    probe = partial(lab.probe_afresh, runs=lab.size(300, 6))
+    contenders = {"Perdure": partial(probe, "library.w"), "LangGraph": partial(probe, "on_langgraph.w", ours=False)}
+    if lab.peers:
+        contenders["DBOS"] = partial(probe, "on_dbos.w", ours=False, python=peers.python_of("dbos"))
+    results = lab.alternately(contenders)
+    ours = results.pop("Perdure")
+    for peer, theirs in results.items():
+        for key, label in _FIGURES.items():
+            target = 1.25 if (peer, key) == ("LangGraph", "rate_50") else None
+            yield Row(f"W: {label}", column(ours, key), peer, column(theirs, key), at_least=target)
+    fastest = max(results, key=lambda peer: statistics.median(best_rates(results[peer])))
+    quickest = min(results, key=lambda peer: statistics.median(column(results[peer], "p50_ms")))
+    best, p50 = best_rates(results[fastest]), column(results[quickest], "p50_ms")
+    yield Row("W: runs/s, each at its best, against the best peer", best_rates(ours), fastest, best, at_least=1.5)
+    yield Row("W: p50 ms, against the best peer", column(ours, "p50_ms"), quickest, p50, at_most=1.25)
+    yield Row("W: KB stored a run", column(ours, "stored_kb"), at_most=12)
+    if lab.profile:
+        _profile(probe)
+
+
+def _profile(probe):
+    """In a pass of its own, since profiling slows it."""
+    peers.CACHE.mkdir(parents=True, exist_ok=True)
+    probe("library.w", profile=(path := str(peers.CACHE / "w.prof")))
+    stats = pstats.Stats(path, stream=sys.stderr)
+    stats.sort_stats("tottime").print_stats(30)
+    stats.sort_stats("cumulative").print_stats("perdure/", 40)
+
+
+def sqlite(lab):
+    """W on SQLite, against Postgres"""
+    runs = lab.size(200, 6)
+    results = lab.alternately(
+        {
+            "SQLite": lambda: lab.probe("library.w", url=f"sqlite:///{lab.new_folder()}/w.db", runs=runs),
+            "Postgres": lambda: lab.probe_afresh("library.w", runs=runs),
+        }
+    )
+    ours, theirs = results.values()
+    yield Row("W on SQLite: runs/s, at its best", best_rates(ours), "Postgres", best_rates(theirs))
+    yield Row("W on SQLite: p50 ms", column(ours, "p50_ms"), "Postgres", column(theirs, "p50_ms"))
+
+
+def litellm(lab):
+    """W through litellm to a model on loopback, streamed and not"""
+
+    def turn(request):
+        n = workload.next_call(request.tool_results)
+        return Turn(workload.ANSWER) if n is None else Turn(calls=[Call("lookup", {"n": n})])
+
+    with ScriptedProvider() as provider:
+        provider.default = turn
+        arguments = {"runs": lab.size(60, 4), "provider": provider.settings}
+        passes = [lab.probe_afresh("library.w_through_litellm", **arguments) for _ in range(lab.passes)]
+    for index, how in enumerate(("W through litellm", "W through litellm, streamed")):
+        results = column(passes, index)
+        yield Row(f"{how}: runs/s, at its best", best_rates(results))
+        yield from (Row(f"{how}: {_FIGURES[key]}", column(results, key)) for key in ("p50_ms", "cpu_ms"))

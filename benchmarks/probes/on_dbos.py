@@ -1,0 +1,41 @@
+"""DBOS, with a workflow started directly, which is faster than through its queue."""
+
+import asyncio
+
+from dbos import DBOS
+
+from benchmarks import meters, workload
+
+
+@DBOS.step()
+async def model(messages):
+    n = workload.next_call([message["content"] for message in messages if message["role"] == "tool"])
+    if n is None:
+        return {"role": "assistant", "content": workload.ANSWER}
+    return {"role": "assistant", "content": None, "call": {"id": "call", "name": "lookup", "arguments": {"n": n}}}
+
+
+@DBOS.step()
+async def lookup(call):
+    return {"role": "tool", "tool_call_id": call["id"], "content": workload.RECORD}
+
+
+@DBOS.workflow()
+async def converse(question):
+    messages = [{"role": "user", "content": question}]
+    while "call" in (reply := await model(messages)):
+        messages += [reply, await lookup(reply["call"])]
+    return reply["content"]
+
+
+async def w(url, runs):
+    async def one():
+        handle = await DBOS.start_workflow_async(converse, workload.QUESTION)
+        workload.expect(await handle.get_result(polling_interval_sec=0.01), workload.ANSWER)
+
+    DBOS(config={"name": "benchmark", "system_database_url": url, "enable_otlp": False, "log_level": "ERROR"})
+    DBOS.launch()
+    try:
+        return await meters.drive(one, url, runs)
+    finally:
+        await asyncio.to_thread(DBOS.destroy)
