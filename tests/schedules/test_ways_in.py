@@ -6,7 +6,6 @@ from typer.testing import CliRunner
 from perdure import Agent
 from perdure.cli.app import build_app
 from perdure.errors import InvalidRequest, NotFound
-from perdure.library.schedules import Schedules
 from perdure.schedules.store import topic
 from tests.api.support import Api, error_of, on_sqlite
 from tests.support import scripts
@@ -54,7 +53,7 @@ async def test_from_the_library(database_url):
     declared = {"annual": {"cron": "@yearly", "input": "Declared"}}
     options = {"model": scripts.model, "database_url": database_url, "tenant": "acme"}
     async with Agent(name="a", schedules=declared, **options) as agent, Agent(name="b", **options) as other:
-        ours, theirs = (Schedules(each._hosts.get, each._place) for each in (agent, other))
+        ours, theirs = agent.schedules, other.schedules
         made = await ours.create("@yearly", "Made", name="annual", by="ann")
         assert (await ours.pause(made.id)).next_at is None
         assert (await ours.resume(made.id)).next_at == made.next_at

@@ -206,4 +206,6 @@ def _show(schedule: "Schedule", as_json: bool) -> None:
 
 
 def _outcome(firing: "Firing | None") -> str | None:
-    return firing and (f"{firing.outcome} ({firing.reason.code})" if firing.reason else firing.outcome)
+    if firing is None:
+        return None
+    return f"{firing.outcome} ({firing.reason.code})" if firing.reason else firing.outcome
