@@ -26,7 +26,7 @@ class AgentImprovements:
         engine = await self._engine()
         ended = await engine.database.transact(session_ends.end_session, self._who, session_id, user_id, app_id)
         if wait:
-            await jobs_tried(engine, ("signals",), None)
+            await jobs_tried(engine, ["signals"], None)
         return ended
 
     async def used_by(self, run_id: str) -> list[Improvement]:

@@ -59,7 +59,8 @@ def compose(catalog: Catalog, agent: LoadedAgent, choices: Choices) -> Definitio
 
 async def skills_within_reach(tenant: TenantView, catalog: Catalog, names: Iterable[str]) -> dict[str, str]:
     """Descriptions, by name, of the skills that these agents and their sub-agents have in this tenant."""
-    choices, found, todo = await tenant.get(load_choices), {}, list(dict.fromkeys(names))
+    choices, todo = await tenant.get(load_choices), list(dict.fromkeys(names))
+    found: dict[str, str] = {}
     for name in todo:
         if agent := catalog.agents.get(name):
             found |= _own_skills(catalog, agent, choices)

@@ -1,7 +1,7 @@
 """Finds the facts that are worth keeping in a finished run."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 from perdure.spec.memory import Ask
 from perdure.text import Json, dumps
@@ -28,7 +28,7 @@ class FactExtractor(Protocol):
         """`conversation` has `user` and `assistant` messages with text. It may be called again after a crash."""
 
 
-async def extract_facts(conversation: list[Json], ask: Ask) -> Sequence[str]:
+async def extract_facts(conversation: list[Json], ask: Ask) -> Sequence[Any]:
     messages = [{"role": "system", "content": _PROMPT}, {"role": "user", "content": dumps(conversation)}]
     reply = await ask(messages, SCHEMA)
     facts = reply.get("facts") if isinstance(reply, dict) else reply

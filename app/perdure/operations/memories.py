@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator, ConfigDict, Field
 
@@ -163,7 +163,7 @@ class Memories:
         """What is still on its way to the store is dropped first, so that none of it arrives afterwards."""
         _require_change(who, whose.user_id)
         if whose.kind in (None, "fact"):
-            pending = [job_table.c.kind.in_(["facts", "store"])]
+            pending: list[Any] = [job_table.c.kind.in_(["facts", "store"])]
             pending += [job_table.c.app_id == whose.app_id] if whose.app_id else []
             await self._database.transact(jobs.drop_open, who.tenant, whose.user_id, *pending)
         return Forgotten(deleted=await self._store.delete(_filter(who, whose.user_id, whose.app_id, whose.kind)))

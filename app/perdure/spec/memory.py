@@ -66,7 +66,7 @@ class MemorySpec(Section):
     @model_validator(mode="before")
     @classmethod
     def _implied(cls, data: Any) -> Any:
-        """A section that names no kind of memory means facts, as agentji's does. One that names some gets only those."""
+        """A section that names no kind of memory means facts, as in agentji. One that names some gets only those."""
         if isinstance(data, bool):
             return {"task_summaries": data, "auto_remember": data}
         if not isinstance(data, dict):

@@ -46,7 +46,7 @@ class MovableClock:
         return datetime.now(UTC) + self._ahead
 
     async def advance(self, duration: float | str | timedelta) -> None:
-        """By seconds, or a duration like `3d`. On return, the expiries, escalations and timers that fell due have fired.
+        """By seconds, or a duration like `3d`. On return, expiries, escalations and timers that fell due have fired.
 
         A run has to have reached its wait before the clock is moved, or the wait counts from the new time.
         """

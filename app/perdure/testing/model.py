@@ -106,7 +106,7 @@ class ScriptedModel:
 def _message(turn: object, number: int) -> Json:
     if isinstance(turn, str | dict):
         return {"role": "assistant", "content": turn if isinstance(turn, str) else json.dumps(turn)}
-    calls = turn if isinstance(turn, list | tuple) else [turn]
+    calls: list[Any] = [*turn] if isinstance(turn, list | tuple) else [turn]
     if not calls or not all(isinstance(each, Call) for each in calls):
         raise TypeError(f"A turn is a text, a dict, call(...), a list of calls, an exception or a function: {turn!r}")
     functions = [{"name": each.tool, "arguments": json.dumps(each.arguments)} for each in calls]

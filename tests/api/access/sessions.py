@@ -1,0 +1,11 @@
+from tests.api.access import READERS, RUNNERS, Attempt, case
+
+
+@case("end_session", roles=RUNNERS)
+async def _(owner):
+    return Attempt(session_id=(await owner.finished())["session_id"], params={"user_id": "u1"})
+
+
+@case("list_run_jobs", roles=READERS)
+async def _(owner):
+    return Attempt(run_id=(await owner.finished())["id"])

@@ -1,0 +1,122 @@
+import asyncio
+
+import pytest
+
+from perdure.db.scope import Scope
+from perdure.db.tables.jobs import jobs as job_table
+from perdure.db.tables.runs import runs
+from perdure.models.base import ModelError
+from perdure.operations import jobs, session_ends
+from perdure.operations.memories import Whose
+from perdure.runs.commits import Spent
+from perdure.worker.extracting import json_in
+from tests.api.support import on_sqlite
+from tests.memory.support import Model, held, job_when, memories_of, prompt, texts
+from tests.support.engine import OPS
+from tests.support.waiting import async_until
+
+FACTS = {"memory": {"auto_remember": True}}
+OSLO = {"facts": ["Lives in Oslo."]}
+
+
+@pytest.mark.parametrize(
+    "reply", ['{"a": 1}', '```json\n{"a": 1}\n```', 'Sure [1] {x}: {"a": 1} Bye', '<think>{"b": 2}</think>{"a": 1}']
+)
+def test_json_is_found_in_a_reply(reply):
+    assert json_in(reply) == {"a": 1}
+
+
+async def test_facts_are_extracted_once_recalled_and_paid_for(engines):
+    model = Model({"facts": ["Lives in Oslo.", "lives in  oslo", "Has a dog.", 7]})
+    engine = await engines.start(model=model, config=FACTS)
+    await engines.start(model=model, config=FACTS)
+    run = await engine.run(input="I live in Oslo with my dog", user_id="ann", session_id="s")
+    job = await job_when(engine, run)
+    assert (job.status, job.found, job.attempts, len(model.extractions)) == ("completed", 2, 1, 1)
+    assert job.problem.startswith("1 dropped")
+    usage = (await engine.get(run.id)).usage
+    assert (usage.input_tokens, usage.output_tokens, usage.cost_usd) == (100, 10, 0.5)
+    told = await prompt(engine, "Food for dogs", user_id="ann")
+    assert "Has a dog." in told and "oslo" not in told.lower()
+
+
+@on_sqlite
+@pytest.mark.parametrize(
+    ("replies", "status", "attempts", "problem"),
+    [
+        ([ModelError("busy", retryable=True), "Hello!", OSLO], "completed", 3, None),
+        (["Hello!", {"facts": "none"}, OSLO], "failed", 2, "A useless reply: the reply has no list `facts`"),
+        ([ModelError("bad key")], "failed", 1, "bad key"),
+        ([ModelError("too long", too_long=True), OSLO], "completed", 1, None),
+    ],
+)
+async def test_failures_are_retried_or_reported(engines, replies, status, attempts, problem):
+    model = Model(*replies)
+    engine = await engines.start(model=model, config=FACTS)
+    run = await engine.run(input="I live in Oslo. " * 500, user_id="ann")
+    job = await job_when(engine, run, lambda job: engine.database.clock.advance(5) or job.finished_at)
+    assert (job.status, job.attempts, job.problem) == (status, attempts, problem)
+    assert await texts(engine) == (["Lives in Oslo."] if status == "completed" else [])
+    assert (await engine.get(run.id)).status == "completed"
+    if getattr(replies[0], "too_long", False):
+        assert len(model.extractions[1][1]["content"]) < len(model.extractions[0][1]["content"]) * 0.6
+
+
+async def test_a_worker_that_lost_its_lease_writes_nothing(engines):
+    gate, _ = stale = held({"facts": ["Stale."]})
+    model = Model(stale, OSLO)
+    engine = await engines.start(model=model, config=FACTS)
+    run = await engine.run(input="Hello", user_id="ann")
+    await async_until(lambda: model.extractions, "the first attempt")
+    lapse = Scope("acme").update(job_table).values(lease_expires_at=run.created_at)
+    await engine.database.transact(lambda tx: tx.execute(lapse))
+    assert (await job_when(engine, run)).attempts == 2
+    gate.set()
+
+    async def both_paid():
+        return (await engine.get(run.id)).usage.input_tokens == 200
+
+    await async_until(both_paid, "the stale attempt's usage")
+    assert await texts(engine) == ["Lives in Oslo."]
+
+
+async def test_a_job_is_handed_on_claimed_once_and_settled_once(engines):
+    model = Model(held(OSLO))
+    first = await engines.start(model=model, config=FACTS)
+    run = await first.run(input="Hello", user_id="ann")
+    await async_until(lambda: model.extractions, "the attempt")
+    await first.stop()
+    engine = await engines.start(work=0)
+    database = engine.database
+    assert await jobs.due(database, "another queue", 5, []) == [] == await jobs.due(database, "default", 5, ["acme"])
+    [key] = await jobs.due(database, "default", 5, [])
+    claims = await asyncio.gather(*(database.transact(session_ends.claim, *key, 60, 60) for _ in range(4)))
+    [job] = filter(None, claims)
+    for _ in range(2):
+        await database.transact(jobs.settle, job, jobs.Result(found=0), Spent(input_tokens=7))
+    assert (await engine.get(run.id)).usage.input_tokens == 7
+
+
+@pytest.mark.parametrize("erased", ["run", "memory"])
+async def test_nothing_is_written_after_an_erasure(engines, erased, monkeypatch):
+    settled, settle = asyncio.Event(), jobs.settle
+
+    async def watched(*arguments):
+        result = await settle(*arguments)
+        settled.set()
+        return result
+
+    monkeypatch.setattr(jobs, "settle", watched)
+    gate, _ = reply = held(OSLO)
+    model = Model(reply)
+    engine = await engines.start(model=model, config=FACTS)
+    await engine.run(input="Hello", user_id="ann")
+    await async_until(lambda: model.extractions, "the attempt")
+    if erased == "run":
+        await engine.database.transact(lambda tx: tx.execute(Scope("acme", "ann").delete(runs)))
+    else:
+        await memories_of(engine).forget(OPS, Whose(user_id="ann"))
+    gate.set()
+    await settled.wait()
+    await engine.stop()
+    assert await texts(await engines.start(work=0)) == []
