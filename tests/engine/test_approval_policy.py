@@ -1,3 +1,5 @@
+from datetime import date
+
 import pytest
 from pydantic import ValidationError
 
@@ -99,7 +101,13 @@ async def test_an_edit_into_a_stricter_policy_is_asked_about_again(engines, shop
     run = await engine.run(call("call_agent", agent="clerk", prompt=script(call("refund", order="A"))))
     await engine.decide(run.approvals[0], "edit", who=BOB, arguments={"order": "A", "amount": 5000})
     [again] = (await engine.settled(run.id)).approvals
-    assert (await engine.decide(again, who=BOB)).status == "pending"
+    for decision in (
+        {},
+        {"decision": "respond", "message": "Paid."},
+        {"decision": "edit", "arguments": {"order": "B"}},
+    ):
+        with pytest.raises(Forbidden):
+            await engine.decide(again, who=BOB, **decision)
     assert shop.effects == []
     await engine.decide(again, who=CFO)
     await engine.ended(run.id)
@@ -152,3 +160,15 @@ async def test_the_approver_gets_the_tools_summary_on_one_line(engines):
 
     engine = await engines.start(tools=[refund], approvals={"refund": True})
     assert (await engine.run(call("refund", order="A\x1b"))).approvals[0].summary == "Pay back A\\x1b"
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+async def test_an_edit_must_fit_a_parameters_format(engines):
+    def book(day: date) -> None:
+        """Book."""
+
+    engine = await engines.start(tools=[book], approvals={"book": True})
+    [approval] = (await engine.run(call("book", day="2030-01-31"))).approvals
+    with pytest.raises(InvalidRequest, match="day"):
+        await engine.decide(approval, "edit", arguments={"day": "2030-02-31"})
+    assert (await engine.decide(approval, "edit", arguments={"day": "2030-02-28"})).status == "approved"

@@ -44,8 +44,15 @@ def _roles_at(gate: Gate, approval: Approval, moment: datetime) -> set[str]:
 
 def is_asked_of(approval: Approval, roles: Iterable[str], now: datetime) -> bool:
     """Whether someone with these roles has a say by now."""
-    held = set(roles)
-    return not approval.gates or any(not gate.roles or held & _roles_at(gate, approval, now) for gate in approval.gates)
+    named = [gate for gate in approval.gates if gate.roles]
+    # Beside a gate that names roles, one that names none lets others in only if it needs more votes.
+    open_quorum = max((gate.quorum for gate in approval.gates if not gate.roles), default=0)
+    return _has_named_role(approval, roles, now) or all(open_quorum > gate.quorum for gate in named)
+
+
+def _has_named_role(approval: Approval, roles: Iterable[str], now: datetime) -> bool:
+    named = {role for gate in approval.gates if gate.roles for role in _roles_at(gate, approval, now)}
+    return not named or not named.isdisjoint(roles)
 
 
 def _has_role(gate: Gate, approval: Approval, vote: Vote) -> bool:
@@ -101,7 +108,8 @@ def _same(one: object, other: object) -> bool:
 
 def _check_voter(approval: Approval, vote: Vote) -> None:
     gates = approval.gates
-    if not is_asked_of(approval, vote.roles, vote.at):
+    has_say = is_asked_of if vote.decision == "approve" else _has_named_role
+    if not has_say(approval, vote.roles, vote.at):
         roles = sorted({role for gate in gates for role in _roles_at(gate, approval, vote.at)})
         raise Forbidden(f"'{vote.principal}' needs one of these roles to decide this: {', '.join(roles)}")
     if vote.decision != "reject" and vote.by_requester and not all(gate.allow_self for gate in gates):
@@ -114,7 +122,7 @@ def _edited(approval: Approval, arguments: Json) -> Approval:
     from perdure.capabilities.schema_tool import json_schema_validator  # jsonschema is slow to import
 
     try:
-        arguments = json_schema_validator(approval.parameters or {"type": "object"})(arguments)
+        arguments = json_schema_validator(approval.parameters or {"type": "object"}, formats=True)(arguments)
     except InvalidArguments as error:
         raise InvalidRequest(f"arguments: they don't fit {approval.tool}: {error}", code="invalid_arguments") from None
     proposed = approval.arguments if approval.proposed_arguments is None else approval.proposed_arguments

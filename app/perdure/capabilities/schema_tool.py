@@ -3,8 +3,13 @@
 import copy
 import inspect
 from collections.abc import Callable, Mapping
+from datetime import date, datetime, time, timedelta
+from functools import cache, partial
 from itertools import islice
 from typing import Any
+from uuid import UUID
+
+from pydantic import TypeAdapter
 
 from perdure.capabilities import threads
 from perdure.capabilities.arguments import checked_effect, checked_name, invalid, plain_arguments
@@ -23,7 +28,21 @@ _KEYS = ("name", "description", "effect", "version", *_SCHEMA_KEYS)
 _PROVIDERS_KEYS = ("type", "strict", "cache_control", "title", "annotations", "outputSchema", "input_examples")
 
 
-def json_schema_validator(parameters: Json) -> Callable[[Json], Json]:
+@cache
+def _format_checker() -> Any:
+    """Reads each format as a function's type hint would, to refuse now what the tool would refuse later."""
+    from jsonschema import FormatChecker
+
+    def fits(adapter: TypeAdapter[Any], value: object) -> bool:
+        return not isinstance(value, str) or adapter.validate_python(value) is not None
+
+    checker = FormatChecker(())
+    for name, kind in {"date": date, "date-time": datetime, "time": time, "duration": timedelta, "uuid": UUID}.items():
+        checker.checks(name, raises=ValueError)(partial(fits, TypeAdapter(kind)))
+    return checker
+
+
+def json_schema_validator(parameters: Json, *, formats: bool = False) -> Callable[[Json], Json]:
     """A `Tool.validate` that applies top-level defaults. Raises `ConfigError` if the schema itself is invalid."""
     # Imported here because it is slow to import, and most commands never need it.
     from jsonschema import Draft202012Validator, SchemaError, validators
@@ -35,7 +54,8 @@ def json_schema_validator(parameters: Json) -> Callable[[Json], Json]:
         dialect.check_schema(parameters)
     except SchemaError as error:
         raise ConfigError(f"not a valid JSON Schema at {place(error.path) or 'its top'}: {error.message}") from None
-    validator = dialect(parameters, registry=Registry())  # an empty registry fetches nothing
+    # An empty registry fetches nothing.
+    validator = dialect(parameters, registry=Registry(), format_checker=_format_checker() if formats else None)
 
     def fits(name: str, default: Any) -> bool:
         try:

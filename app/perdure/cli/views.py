@@ -23,7 +23,8 @@ _QUESTIONS = {
 def show_approval(approval: Approval) -> None:
     """The arguments are never shortened: they are what a person signs."""
     votes = (
-        f"{one_line(vote.principal)}: {vote.decision}, {one_line(vote.at)}{' (void)' if vote.voided else ''}"
+        f"{one_line(vote.principal + (f' via {vote.via}' if vote.via else ''))}: "
+        f"{vote.decision}, {one_line(vote.at)}{' (void)' if vote.voided else ''}"
         for vote in approval.votes
     )
     terminal.show_fields(

@@ -1,6 +1,7 @@
 """`perdure check`."""
 
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -32,6 +33,8 @@ async def check(
     from perdure.capabilities import check as checking
 
     report = await checking.check(config)
+    if report.ok:
+        _check_hooks(report, config)
     broken = await _check_runs(report) if runs else None
     if as_json:
         listed = {"broken_runs": None if broken is None else list(map(asdict, broken))} if runs else {}
@@ -39,6 +42,27 @@ async def check(
     else:
         _show(report, broken, str(config))
     return 0 if report.ok else MISTAKE
+
+
+def _check_hooks(report: "Report", path: Path) -> None:
+    """What a server would refuse at its start: a service that Apprise doesn't know, or links with no key to sign."""
+    from perdure.spec.loader import load_config
+    from perdure.spec.problems import Problem
+
+    config = load_config(path)
+    if config.webhooks or config.notifications:
+        from perdure.runtime import SERVICE_QUEUE
+        from perdure.settings import load_settings
+        from perdure.webhooks import registry
+
+        try:
+            registry.configured(config, SERVICE_QUEUE)
+            registry.check(config, load_settings())
+        except PerdureError as error:
+            report.ok = False
+            report.problems.append(
+                Problem("error", "notifications" if config.notifications else "webhooks", error.message)
+            )
 
 
 async def _check_runs(report: "Report") -> "list[BrokenRun] | None":
