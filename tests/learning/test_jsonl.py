@@ -46,6 +46,11 @@ def test_a_bad_line_is_named(line, why):
 
 
 def test_a_models_unfit_signals_are_dropped_with_a_reason():
-    found = [LINE | {"skill": "SQL", "learning": "a\0\ud800"}, LINE | {"skill": "other"}, {"skill": "sql"}, "text"]
+    found = [
+        LINE | {"skill": "\uff33QL.", "learning": "a\0\ud800"},
+        LINE | {"skill": "other"},
+        {"skill": "sql"},
+        "text",
+    ]
     kept, dropped = usable(found, {"sql": ""})
     assert [(signal.skill, signal.learning) for signal in kept] == [("sql", "a\\x00\ufffd")] and len(dropped) == 3

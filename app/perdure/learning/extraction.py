@@ -5,9 +5,9 @@ from typing import Any, Protocol, get_args
 
 from pydantic import ValidationError
 
-from perdure.learning.records import ImprovementSignal, SignalType, skill_key
+from perdure.learning.records import ImprovementSignal, SignalType
 from perdure.requests import describe
-from perdure.spec.memory import Ask
+from perdure.spec.memory import Ask, skill_key
 from perdure.text import Json, dumps
 
 MAX_SIGNALS = 20

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
 from perdure.records import Record
 from perdure.spec.base import any_case
+from perdure.spec.memory import skill_key
 from perdure.text import digest, printable, shortened
 
 ImprovementStatus = Literal["proposed", "accepted", "dismissed"]
@@ -54,10 +55,6 @@ class Imported(Record):
     added: int
     duplicates: int
     """Signals that were there already, and are unchanged."""
-
-
-def skill_key(name: str) -> str:
-    return "-".join(name.lower().split())
 
 
 def improvement_id(tenant: str, signal: ImprovementSignal) -> str:

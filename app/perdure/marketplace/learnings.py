@@ -8,6 +8,7 @@ from typing import NamedTuple
 from perdure.db.scope import Scope
 from perdure.db.tables.learning import improvements
 from perdure.db.transaction import Reader
+from perdure.spec.memory import skill_key
 
 _HEADING = (
     "# Learned about these skills\n\n"
@@ -27,14 +28,14 @@ async def load_learnings(reader: Reader, tenant: str) -> dict[str, list[Learning
     query = query.where(improvements.c.status == "accepted").order_by(*improvements.c["decided_at", "id"])
     found: dict[str, list[Learning]] = {}
     for row in await reader.all(query):
-        found.setdefault(_key(row["skill"]), []).append(Learning(row["id"], row["learning"]))
+        found.setdefault(skill_key(row["skill"]), []).append(Learning(row["id"], row["learning"]))
     return found
 
 
 def learnings_section(learnings: Mapping[str, Sequence[Learning]], skills: Iterable[str]) -> str:
     lines = [
         f'<learning id="{learning.id}" skill="{escape(name)}">{escape(learning.text, quote=False)}</learning>'
-        for key, name in {_key(name): name for name in skills}.items()
+        for key, name in {skill_key(name): name for name in skills}.items()
         for learning in learnings.get(key, ())
     ]
     return "\n".join([_HEADING, "", *lines]) if lines else ""
@@ -44,7 +45,3 @@ def learnings_in(prompt: str) -> list[str]:
     """Their ids. A run pins its prompt, so the prompt is the record of which ones it had."""
     _, heading, section = prompt.rpartition(_HEADING)
     return _MARK.findall(section) if heading else []
-
-
-def _key(name: str) -> str:
-    return "-".join(name.lower().split())

@@ -8,7 +8,7 @@ from perdure.db.paging import DEFAULT_LIMIT, MAX_LIMIT
 from perdure.db.transaction import Reader, Transaction
 from perdure.errors import Conflict, Forbidden, InvalidRequest
 from perdure.learning import jsonl, store
-from perdure.learning.records import Imported, Improvement, ImprovementStatus, skill_key
+from perdure.learning.records import Imported, Improvement, ImprovementStatus
 from perdure.learning.store import Sighting
 from perdure.marketplace.choices import begin_change
 from perdure.marketplace.learnings import learnings_in
@@ -16,6 +16,7 @@ from perdure.operations import jobs
 from perdure.records import Page
 from perdure.runs import rows
 from perdure.runs.versions import Versions
+from perdure.spec.memory import skill_key
 from perdure.tenants.cache import touch
 from perdure.tenants.principal import Principal, Right
 from perdure.tenants.store import ensure_tenant

@@ -1,5 +1,6 @@
 """What agents remember, and what they learn."""
 
+import unicodedata
 from collections.abc import Awaitable, Callable
 from typing import Annotated, Any, Literal
 
@@ -13,6 +14,11 @@ Ask = Callable[[list[Json], Json], Awaitable[Any]]
 
 MAX_INJECTED = 100
 IN_DATABASE = ("local", "mem0")
+
+
+def skill_key(name: str) -> str:
+    """What a skill's name is matched by, however a model or a person has typed it."""
+    return "-".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
 
 
 def _model(value: object) -> object:

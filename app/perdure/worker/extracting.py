@@ -21,6 +21,7 @@ from perdure.operations.jobs import JobRow, Result
 from perdure.runs import rows
 from perdure.runs.commits import Spent
 from perdure.runs.rows import RunRow
+from perdure.spec.memory import skill_key
 from perdure.spec.parts import PYTHON
 from perdure.tenants.usage import Charge
 from perdure.text import Json
@@ -74,8 +75,8 @@ class Attempt:
         spec, last, services = self._config.improvement, runs[-1], self._services
         tenant = await services.tenants.view(last.tenant)
         had = await skills_within_reach(tenant, services.catalog, (run.agent for run in runs))
-        only = {name.casefold() for name in spec.skills}
-        skills = {name: excerpt(about, 300) for name, about in had.items() if not only or name.casefold() in only}
+        only = {skill_key(name) for name in spec.skills}
+        skills = {name: excerpt(about, 300) for name, about in had.items() if not only or skill_key(name) in only}
         if not skills:
             return Result(found=0, problem="The session's agents have no skill to improve")
         extract = self._config.parts.get(spec.extractor) if spec.extractor else signals.extract_signals
