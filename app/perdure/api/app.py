@@ -11,7 +11,7 @@ from starlette.types import Scope
 from perdure.api.auth import OPERATOR_PATH, Authenticator
 from perdure.api.cors import allow_origins
 from perdure.api.entrance import Entrance
-from perdure.api.errors import HANDLERS
+from perdure.api.errors import HANDLERS, documented
 from perdure.api.examples import EXAMPLES
 from perdure.api.followers import Followers
 from perdure.api.routes import routers
@@ -43,7 +43,8 @@ class Api(FastAPI):
             allow_origins(self, origins)
         for router in routers():
             if router.prefix != OPERATOR_PATH or self.authenticator.has_operator:
-                self.include_router(router)
+                is_rated = router.prefix.startswith("/v1") and router.prefix != OPERATOR_PATH
+                self.include_router(router, responses=documented(429) if is_rated else None)
 
     def openapi(self) -> dict[str, Any]:
         document = super().openapi()

@@ -1,4 +1,4 @@
-"""What every request passes before it is routed: the root path, the key, and the limit on its body."""
+"""What every request passes before it is routed: the root path, the key, the rate, and the limit on its body."""
 
 import asyncio
 import logging
@@ -12,6 +12,7 @@ from perdure.api.errors import failure, no_route, response_to
 from perdure.errors import PerdureError, Unavailable
 from perdure.ids import new_id
 from perdure.runtime import Runtime
+from perdure.tenants.rate import RateLimiter
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +24,7 @@ class Entrance:
     def __init__(self, app: ASGIApp, runtime: Runtime, authenticator: auth.Authenticator, root_path: str) -> None:
         self._app, self._runtime, self._root_path = app, runtime, root_path
         self._authenticator = authenticator
+        self._rate = RateLimiter(runtime.database, runtime.tenants)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -67,7 +69,9 @@ class Entrance:
         if self._authenticator.has_operator and path.startswith(f"{auth.OPERATOR_PATH}/", len(self._root_path)):
             self._authenticator.require_operator(scope)
         elif path.startswith("/v1/", len(self._root_path)):
-            await self._authenticator.caller(scope)
+            credential = await self._authenticator.caller(scope)
+            if (scope["method"], path) != ("DELETE", f"{self._root_path}/v1/signin/"):  # signing out always works
+                await self._rate.check(credential.who.tenant)
         await self._app(scope, receive, send)
 
 

@@ -34,13 +34,13 @@ _STATUSES: dict[type[errors.PerdureError], int] = {
 }
 _MEANINGS = {
     401: ("unauthenticated", "The key is missing, unknown, expired or revoked"),
-    403: ("forbidden", "The key lacks the role for this"),
+    403: ("forbidden", "The key lacks the role for this, or its tenant is suspended"),
     404: ("not_found", "There is no such thing, or it is someone else's"),
     409: ("conflict", "The request no longer fits the state of things"),
     413: ("too_large", "The body is past a limit"),
     416: ("range_not_satisfiable", "The range starts past the end of the file"),
     422: ("invalid_request", "A value is wrong; the message names its place"),
-    429: ("too_many_streams", "A limit has been reached; try again after Retry-After seconds"),
+    429: ("rate_limited", "A limit has been reached; try again after Retry-After seconds"),
     503: ("unavailable", "The database is out of reach or the server is stopping; try again"),
 }
 

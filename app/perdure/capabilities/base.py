@@ -1,6 +1,6 @@
 """A tool as the engine sees it, wherever it came from."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
@@ -29,6 +29,14 @@ class ToolContext:
     """Seconds that this call may take."""
     files: "Workspace | None" = field(default=None, repr=False, compare=False)
     """None only in a context made by hand, as in a tool's unit test. Tools use `workspace`."""
+    secrets: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
+    """The tenant's own tool secrets, by name."""
+
+    def secret(self, name: str) -> str:
+        """One of `secrets`. If the tenant hasn't set it, the call fails and the model is told why."""
+        if name not in self.secrets:
+            raise ToolError(f"This tool needs the secret '{name}', which the tenant has not set")
+        return self.secrets[name]
 
     @property
     def workspace(self) -> "Workspace":

@@ -5,12 +5,13 @@ from datetime import datetime
 from sqlalchemy import bindparam, func, select
 
 from perdure.db.dialects import Upsert
+from perdure.db.paging import BAD_CURSOR, checked_limit
 from perdure.db.scope import BOUND, Scope
 from perdure.db.tables.tenants import tenants
 from perdure.db.transaction import Reader, Transaction
-from perdure.errors import Conflict, Forbidden, NotFound
+from perdure.errors import Conflict, Forbidden, InvalidRequest, NotFound
 from perdure.ids import checked_slug, is_slug
-from perdure.records import Record
+from perdure.records import Page, Record
 from perdure.tenants.cache import new_revision, touch
 from perdure.text import printable
 
@@ -50,9 +51,13 @@ async def get_tenant(reader: Reader, tenant: str) -> Tenant:
     raise NotFound(f"There is no tenant '{printable(tenant[:60])}'")
 
 
-async def tenants_after(reader: Reader, name: str, limit: int) -> list[Tenant]:
-    query = select(*_SHOWN).where(tenants.c.tenant > name).order_by(tenants.c.tenant).limit(limit)
-    return [Tenant(**row) for row in await reader.all(query)]
+async def page(reader: Reader, limit: int, cursor: str | None) -> Page[Tenant]:
+    """By name."""
+    if cursor and not is_slug(cursor):
+        raise InvalidRequest(BAD_CURSOR)
+    query = select(*_SHOWN).where(tenants.c.tenant > (cursor or "")).order_by(tenants.c.tenant)
+    found = [Tenant(**row) for row in await reader.all(query.limit(checked_limit(limit) + 1))]
+    return Page(data=found[:limit], next_cursor=found[limit - 1].name if len(found) > limit else None)
 
 
 async def set_suspended(tx: Transaction, tenant: str, suspended: bool) -> Tenant:

@@ -24,7 +24,7 @@ async def create(
     name: Annotated[str, typer.Option("--name", metavar="NAME", help="The person or program that it stands for.")],
     roles: Annotated[
         list[str],
-        typer.Option("--role", metavar="ROLE", help="admin, runner, approver, viewer or one of your own. Repeatable."),
+        typer.Option("--role", metavar="ROLE", help="admin, runner, approver, viewer, delegate, or your own."),
     ],
     tenant: Annotated[str, typer.Option("--tenant", metavar="NAME", help="It is made if it is new.")] = "default",
     user: Annotated[str | None, typer.Option(metavar="ID", help="Let it see only this user's data.")] = None,

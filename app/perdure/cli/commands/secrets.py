@@ -1,0 +1,112 @@
+"""`perdure secrets`: a tenant's provider keys and tool secrets. No command prints a value."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from perdure.cli import terminal
+from perdure.cli.app import group
+from perdure.cli.command import command
+from perdure.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, Key, Tenant
+from perdure.errors import ConfigError
+
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The name that tools ask for, or the provider's.")]
+IsProvider = Annotated[bool, typer.Option("--provider", help="It is a model provider's key, not a tool's secret.")]
+
+
+def register(app: typer.Typer) -> None:
+    secrets = group("Set, list and re-encrypt tenants' secrets.")
+    secrets.command("set")(set_secret)
+    secrets.command("list")(list_secrets)
+    secrets.command()(delete)
+    secrets.command()(reencrypt)
+    app.add_typer(secrets, name="secrets")
+
+
+@command
+async def set_secret(
+    name: Name,
+    provider: IsProvider = False,
+    config: ConfigFile = DEFAULT_CONFIG,
+    tenant: Tenant = None,
+    key: Key = None,
+    as_json: AsJson = False,
+) -> None:
+    """Store a value from standard input, which keeps it out of the shell's history."""
+    from perdure.agent.secrets import provider_named
+    from perdure.cli.acting import connected
+    from perdure.cli.inputs import STDIN, text_of
+    from perdure.spec.loader import load_config
+    from perdure.tenants import secrets
+
+    if provider:
+        name = provider_named(name, load_config(config).providers)
+    if sys.stdin and sys.stdin.isatty():
+        value = typer.prompt("Value", hide_input=True, err=True)
+    else:
+        value = text_of(STDIN, "The value", secrets.MAX_SECRET_CHARS)
+    async with connected(tenant, key) as (database, who):
+        kind: secrets.SecretKind = "provider" if provider else "tool"
+        secret = await database.transact(secrets.put, database.settings, who, kind, name, value)
+    if as_json:
+        terminal.show_json(secret)
+    else:
+        terminal.say(f"Stored the {secret.kind} secret '{secret.name}' for the tenant '{who.tenant}'.")
+
+
+@command
+async def list_secrets(tenant: Tenant = None, key: Key = None, as_json: AsJson = False) -> None:
+    """List a tenant's secrets, without their values."""
+    from perdure.cli.acting import connected
+    from perdure.tenants import secrets
+
+    async with connected(tenant, key) as (database, who):
+        found = await secrets.listed(database, who)
+    if as_json:
+        terminal.show_json({"data": [secret.model_dump(mode="json") for secret in found], "next_cursor": None})
+    elif found:
+        terminal.show_table(
+            ("kind", "name", "set", "by"), ((s.kind, s.name, s.updated_at, s.updated_by) for s in found)
+        )
+    else:
+        terminal.note("No secrets. Store one with `perdure secrets set`.")
+
+
+@command
+async def delete(name: Name, provider: IsProvider = False, tenant: Tenant = None, key: Key = None) -> None:
+    """Delete a secret."""
+    from perdure.cli.acting import connected
+    from perdure.tenants import secrets
+
+    kind: secrets.SecretKind = "provider" if provider else "tool"
+    async with connected(tenant, key) as (database, who):
+        await database.transact(secrets.remove, who, kind, name)
+    terminal.say(f"Deleted the {kind} secret '{name}' of the tenant '{who.tenant}'.")
+
+
+@command
+async def reencrypt(as_json: AsJson = False) -> None:
+    """Put every tenant's secrets and webhooks under the first key in PERDURE_SECRET_KEY."""
+    from perdure.runtime import open_database
+    from perdure.settings import load_settings
+    from perdure.tenants import secrets
+    from perdure.webhooks import endpoints
+
+    count, unreadable, settings = 0, [], load_settings()
+    secrets.keyring(settings, "")  # with no key set, "done" would mislead
+    async with open_database(settings) as database:
+        for tenant in await secrets.tenants_with_secrets(database):
+            done, left = await database.transact(secrets.reencrypt, settings, tenant)
+            count += done
+            unreadable += left
+        webhooks = await database.transact(endpoints.reencrypt, settings)
+    if unreadable:
+        raise ConfigError(
+            f"Re-encrypted {count:,} secrets, but no key in PERDURE_SECRET_KEY opens {len(unreadable):,} more: "
+            f"{', '.join(unreadable[:20])}. List the old key after the new one, or set these again"
+        )
+    if as_json:
+        terminal.show_json({"secrets": count, "webhooks": webhooks})
+    else:
+        terminal.say(f"Re-encrypted {count:,} secrets and {webhooks:,} webhooks under the first key.")
