@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from perdure.agent.workflows.nodes import call_agent, node_context
     from perdure.capabilities.base import DidNotHappen, Happened, OutcomeUnknown, Retry, ToolContext, ToolError
     from perdure.capabilities.decorators import agent_skill, agent_subagent, agent_tool, plugin
+    from perdure.capabilities.hooks import Ask, Deny
     from perdure.capabilities.listing import MarketplaceStore, PluginListing
     from perdure.capabilities.plugin import PluginDescriptor
     from perdure.capabilities.tool import tool
@@ -18,36 +19,52 @@ if TYPE_CHECKING:
         Conflict,
         Forbidden,
         InvalidRequest,
+        LimitReached,
         NotFound,
         PerdureError,
         TooLarge,
         Unavailable,
     )
+    from perdure.learning.extraction import SignalExtractor
+    from perdure.learning.records import Improvement, ImprovementSignal
     from perdure.library.agent import Agent
     from perdure.library.builder import AgentBuilder
     from perdure.library.console import ConsoleListener
     from perdure.library.listeners import EventListener
     from perdure.library.streaming import RunStream
+    from perdure.memory.extraction import FactExtractor
+    from perdure.memory.records import Memory, MemoryFilter, MemoryStore
     from perdure.models.base import ModelError
     from perdure.models.vendors import Vendor
-    from perdure.records import Approval, Event, Run, Step
+    from perdure.records import Approval, Event, Run, Signal, Step
     from perdure.requests import Decision
+    from perdure.schedules.records import Firing, Schedule
 
 __all__ = [
     "Agent",
     "AgentBuilder",
     "Approval",
+    "Ask",
     "ConfigError",
     "Conflict",
     "ConsoleListener",
     "Decision",
+    "Deny",
     "DidNotHappen",
     "Event",
     "EventListener",
+    "FactExtractor",
+    "Firing",
     "Forbidden",
     "Happened",
+    "Improvement",
+    "ImprovementSignal",
     "InvalidRequest",
+    "LimitReached",
     "MarketplaceStore",
+    "Memory",
+    "MemoryFilter",
+    "MemoryStore",
     "ModelError",
     "NotFound",
     "OutcomeUnknown",
@@ -57,6 +74,9 @@ __all__ = [
     "Retry",
     "Run",
     "RunStream",
+    "Schedule",
+    "Signal",
+    "SignalExtractor",
     "Step",
     "TooLarge",
     "ToolContext",
@@ -76,19 +96,25 @@ _MODULES = {
     "agent.workflows.nodes": "call_agent node_context",
     "capabilities.base": "DidNotHappen Happened OutcomeUnknown Retry ToolContext ToolError",
     "capabilities.decorators": "agent_skill agent_subagent agent_tool plugin",
+    "capabilities.hooks": "Ask Deny",
     "capabilities.listing": "MarketplaceStore PluginListing",
     "capabilities.plugin": "PluginDescriptor",
     "capabilities.tool": "tool",
-    "errors": "ConfigError Conflict Forbidden InvalidRequest NotFound PerdureError TooLarge Unavailable",
+    "errors": "ConfigError Conflict Forbidden InvalidRequest LimitReached NotFound PerdureError TooLarge Unavailable",
+    "learning.extraction": "SignalExtractor",
+    "learning.records": "Improvement ImprovementSignal",
     "library.agent": "Agent",
     "library.builder": "AgentBuilder",
     "library.console": "ConsoleListener",
     "library.listeners": "EventListener",
     "library.streaming": "RunStream",
+    "memory.extraction": "FactExtractor",
+    "memory.records": "Memory MemoryFilter MemoryStore",
     "models.base": "ModelError",
     "models.vendors": "Vendor",
-    "records": "Approval Event Run Step",
+    "records": "Approval Event Run Signal Step",
     "requests": "Decision",
+    "schedules.records": "Firing Schedule",
 }
 
 
