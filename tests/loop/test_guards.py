@@ -64,9 +64,8 @@ async def test_a_pinned_guard_whose_code_is_gone_fails_closed(engines, shop):
     first = await engines.start(**spec, guards=["own:ask"], objects={"parts": {"own:ask": lambda tool, args: Ask()}})
     run = await first.run(input="Go.")
     await first.stop()
-    second = await engines.start(**spec)
+    second = await engines.start(**spec, settings={"incompatible_seconds": 0.2})
     await second.decide(run.approvals[0])
-    second.database.clock.advance(86400)
     run = await second.ended(run.id)
     assert (run.error.code, shop.effects) == ("incompatible_deploy", [])
     assert "own:ask" in run.error.message

@@ -16,7 +16,6 @@ from perdure.agent.limits.budgets import Budgets
 from perdure.agent.model_call import call_model, models_of
 from perdure.agent.output import checking
 from perdure.agent.transcript import MAX_CALLS_IN_A_TURN
-from perdure.agent.user_code import unless_all_loaded
 from perdure.errors import InvalidRequest, TooLarge
 from perdure.files import handoffs
 from perdure.models.base import ModelReply
@@ -27,8 +26,6 @@ from perdure.text import shortened, well_formed
 
 async def take_turn(execution: Execution, seq: int) -> int | Outcome:
     """Replay or make the first usable reply at or after `seq`. Return its place if it has calls to make."""
-    if stop := execution.once(unless_all_loaded):
-        return stop
     try:
         while True:
             if not ((step := execution.steps.get(seq)) and step.finished):

@@ -5,15 +5,12 @@ import asyncio
 from perdure.agent.calls.call import Call, Progress
 from perdure.agent.calls.progress import advance
 from perdure.agent.execution import Execution, HandBack, Outcome, Park, Waiting
-from perdure.agent.user_code import unless_all_loaded
 from perdure.operations.parking import NewChild, StoppedChild
 from perdure.runs.transitions import Ending
 
 
 async def make_calls(execution: Execution, turn: int) -> int | Outcome:
     """Return the place after the turn, once every call has its result."""
-    if lacking := execution.once(unless_all_loaded):
-        return lacking
     wanted = execution.steps[turn].calls
     calls = [
         Call(execution, turn, seq, call["function"])

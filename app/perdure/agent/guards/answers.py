@@ -21,7 +21,7 @@ class GuardedStream:
         is_json = execution.spec.output_schema is not None  # where an escape can hide anything
         self._holds_all = is_json or not all(guard.redact_pii for guard in self._guards.on["answer"])
         self._held: list[str] = []
-        self._sent = 0
+        self._has_begun = False
 
     def add(self, text: str) -> None:
         if self._holds_all or not text:
@@ -30,13 +30,13 @@ class GuardedStream:
         if cut := pii.last_break(before + text, len(before)):
             ready, text = "".join(self._held) + text[: cut - len(before)], text[cut - len(before) :]
             self._held = []
-            self._recorder.emit_text(self._seq, redacted := self._guards.redacted(ready))
-            self._sent += len(redacted)
+            self._recorder.emit_text(self._seq, self._guards.redacted(ready))
+            self._has_begun = True
         if text:
             self._held.append(text)
 
     def finish(self, guarded: str) -> None:
-        self._recorder.emit_text(self._seq, guarded[self._sent :])
+        self._recorder.emit_text(self._seq, self._guards.redacted("".join(self._held)) if self._has_begun else guarded)
 
 
 async def guarded(execution: Execution, step: StepRow) -> StepRow:
