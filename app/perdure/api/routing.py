@@ -15,7 +15,7 @@ from perdure.text import printable
 
 def api_router(tag: str) -> APIRouter:
     """For routes under /v1, where a key is always needed. A route's function name is its operation id."""
-    return APIRouter(prefix="/v1", tags=[tag], route_class=_Route, responses=documented(401, 403, 422, 503))
+    return APIRouter(prefix="/v1", tags=[tag], route_class=JsonRoute, responses=documented(401, 403, 422, 503))
 
 
 class _ParsedRequest(Request):
@@ -25,7 +25,7 @@ class _ParsedRequest(Request):
         return self.parsed
 
 
-class _Route(APIRoute):
+class JsonRoute(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
         parameters = [parameter.alias for parameter in self.dependant.query_params]
@@ -38,7 +38,7 @@ class _Route(APIRoute):
             return await handle(request)
 
         async def handle_json(original: Request) -> Response:
-            # `curl -d` calls JSON a form. Believing the body is safe here, since no cookie ever stands for a key.
+            # `curl -d` calls JSON a form. Believing the body is safe here, since a cookie needs the CSRF header.
             MutableHeaders(scope=original.scope)["content-type"] = "application/json"
             request = _ParsedRequest(original.scope, original.receive)
             if raw := await request.body():

@@ -10,6 +10,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from perdure.api.app import clean_root_path, create_app
+from perdure.api.chat.default_agent import set_default_agent
 from perdure.api.listening import allow_many_connections, listen, url_of
 from perdure.api.protocol import BoundedHeaders
 from perdure.api.stopping import on_stop_signal
@@ -36,6 +37,7 @@ async def serve(
     concurrency: int = DEFAULT_CONCURRENCY,
     root_path: str = "",
     studio: bool = False,
+    agent: str | None = None,
 ) -> None:
     """Serve until SIGTERM or SIGINT, drain, and return. Raises what kept the API or its worker from starting."""
     root_path = clean_root_path(root_path)
@@ -47,6 +49,8 @@ async def serve(
                 runtime = await stack.enter_async_context(Runtime.open(config, settings))
             if not stopping.is_set():
                 app = create_app(runtime, root_path=root_path)
+                if agent is not None:
+                    set_default_agent(app, runtime, agent)
                 if studio:
                     mount(app, config)
                 await _show_first_key(runtime, f"{url_of(listener)}{root_path}/" if studio else None)

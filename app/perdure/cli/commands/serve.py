@@ -22,6 +22,9 @@ async def serve(
     ] = None,
     no_worker: Annotated[bool, typer.Option("--no-worker", help="Leave the runs to `perdure worker`.")] = False,
     studio: Annotated[bool, typer.Option("--studio", help="Serve Studio, the web app, at /.")] = False,
+    agent: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The agent of a chat that names none. By default the first.")
+    ] = None,
     concurrency: Concurrency = DEFAULT_CONCURRENCY,
     root_path: Annotated[str, typer.Option(metavar="/PREFIX", help="Serve everything under this prefix.")] = "",
 ) -> None:
@@ -46,4 +49,5 @@ async def serve(
         concurrency=concurrency,
         root_path=root_path,
         studio=studio,
+        agent=agent,
     )

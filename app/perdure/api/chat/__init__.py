@@ -1,0 +1,1 @@
+"""OpenAI's chat protocol, and what agentji adds to it."""

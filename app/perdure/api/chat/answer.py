@@ -1,0 +1,70 @@
+"""Follows a chat's run until there is something to answer with."""
+
+from collections.abc import AsyncGenerator
+
+from perdure.api.chat.holdups import Holdup, holdups_of, notice
+from perdure.api.chat.text import AnswerText
+from perdure.errors import PerdureError, Unavailable
+from perdure.operations.reading import as_run
+from perdure.records import Run
+from perdure.runs import events, rows
+from perdure.runtime import Runtime
+from perdure.tenants.principal import Principal
+
+_EVENTS_AT_ONCE = 200
+_POLLS_WHILE_QUEUED = 4
+"""No event of its own tells a queued run that the one ahead of it has parked."""
+
+
+class NoAnswer(PerdureError):
+    """The run failed, or was cancelled."""
+
+
+class Answer:
+    def __init__(self, runtime: Runtime, who: Principal, run: Run, *, is_checked: bool, is_live: bool) -> None:
+        self.run = run
+        self.holdups: list[Holdup] = []
+        self._runtime, self._who, self._is_live = runtime, who, is_live
+        self._text = AnswerText(run.id, is_checked=is_checked, is_live=is_live)
+
+    async def whole(self) -> str:
+        return "".join([piece async for piece in self.pieces()])
+
+    async def pieces(self) -> AsyncGenerator[str]:
+        """Once these run out, `run` and `holdups` are as they were at the end."""
+        database, watcher, after = self._runtime.database, self._runtime.watcher, 0
+        with watcher.watch(self._who.tenant, self.run.id, every_event=self._is_live) as watch:
+            while True:
+                found, is_over = [], False
+                try:
+                    # The status is read first: if the run had stopped by then, all its events are in what follows.
+                    row = await rows.get(database, self._who.scope, self.run.id)
+                    self.holdups = await holdups_of(database, row)
+                    if (is_over := row.ended or bool(self.holdups)) or self._is_live:
+                        found = await events.read(database, row, after, _EVENTS_AT_ONCE)
+                    patience = database.poll_seconds * _POLLS_WHILE_QUEUED if row.status == "queued" else None
+                except Unavailable:
+                    is_over, patience = False, database.poll_seconds
+                for event in found:
+                    after = event.id
+                    if piece := self._text.add(event):
+                        yield piece
+                if len(found) == _EVENTS_AT_ONCE:
+                    continue
+                if is_over:
+                    break
+                if watcher.closing:
+                    going_on = f"Run {self.run.id} goes on; GET /v1/runs/{self.run.id} will have its answer"
+                    raise Unavailable(f"The server is stopping. {going_on}", code="draining")
+                await watch.changed(patience)
+        self.run = as_run(row, [])
+        if piece := self._ending():
+            yield piece
+
+    def _ending(self) -> str:
+        run = self.run
+        if run.status == "cancelled":
+            raise NoAnswer(f"Run {run.id} was cancelled", code="run_cancelled")
+        if run.status == "failed" and run.error:
+            raise NoAnswer(f"Run {run.id} failed: {run.error.message}", code=run.error.code)
+        return self._text.finish(notice(run.id, self.holdups) if self.holdups else run.output)
