@@ -2,18 +2,29 @@
 
 from urllib.parse import quote
 
+import pytest
 from jsonschema import Draft202012Validator
 
 from perdure.api.routes import routers
-from tests.api.access import ANYONE, all_cases
-from tests.api.support import error_of, on_sqlite
+from perdure.tenants import store
+from tests.api.access import ANYONE, OPERATOR, all_cases
+from tests.api.support import SHOP, Api, error_of, on_sqlite
+from tests.support.client import body_of
 
 ODD = ["\0", "a\0b", "\ud800", "é" * 300, "x" * 5000, "9" * 5000, "-1", "1e999", "nan", "' OR ''='", "%", "a\nb", "{}"]
+OPERATOR_KEY = "0123456789abcdef" * 2
+
+
+@pytest.fixture
+async def api(engines, ledger):
+    settings = {"operator_key": OPERATOR_KEY, "secret_key": "0123456789abcdef"}
+    return Api(await engines.start(**SHOP, builtins=["write_file"], settings=settings))
 
 
 class Owner:
     def __init__(self, api, client):
         self.api, self.client = api, client
+        self.operator = api.anonymous(authorization=f"Bearer {OPERATOR_KEY}")
 
     async def finished(self):
         return await self.client.settled(await self.client.start("Hello"))
@@ -69,6 +80,14 @@ async def test_each_route_serves_only_those_it_should(api):
     revoked = await api.client()
     await api.revoke(revoked)
     keyless = [api.anonymous(), api.anonymous(authorization="Bearer pdk_unknown"), revoked]
+    unlimited = {role: await api.client(role, name=role) for role in ANYONE}
+    suspended = await api.client(tenant="unpaid")
+    await api.database.transact(store.set_suspended, "unpaid", True)
+    forged = api.anonymous(cookie=(await owner.client.post("/v1/signin")).headers["set-cookie"].partition(";")[0])
+    owner.client.cookies.clear()
+    wanted = {"user_id": "u2", "roles": ["runner", "approver"], "expires_in": "1d"}
+    token = body_of(await unlimited["admin"].post("/v1/tokens", json=wanted), 201)["token"]
+    other_users_token = api.anonymous(authorization=f"Bearer {token}")
 
     for route in covered_routes_of(api):
         case = all_cases()[route.id]
@@ -80,8 +99,23 @@ async def test_each_route_serves_only_those_it_should(api):
             continue
         for client in keyless:
             assert (await route.send(client, attempt)).status_code == 401, route.id
+        if case.roles == OPERATOR:
+            for client in (unlimited["admin"], other_tenant, forged, other_users_token):
+                assert (await route.send(client, attempt)).status_code == 401, route.id
+            assert (await route.send(owner.operator, attempt)).is_success, route.id
+            continue
+        assert (await route.send(owner.operator, attempt)).status_code == 401, route.id
+        assert error_of(await route.send(suspended, attempt), 403)["code"] == "tenant_suspended", route.id
+        if route.method != "get":
+            assert error_of(await route.send(forged, attempt), 403)["code"] == "csrf_failed", route.id
+        response = await route.send(other_users_token, attempt)
+        if case.other_user in ("not_found", "forbidden"):
+            assert response.status_code in (403, 404), route.id
+        elif case.other_user == "unlisted":
+            assert attempt.shows not in response.text, route.id
+        holders = unlimited if case.whole_tenant else by_role
         for role in ANYONE - case.roles:
-            assert (await route.send(by_role[role], attempt)).status_code == 403, (route.id, role)
+            assert (await route.send(holders[role], attempt)).status_code == 403, (route.id, role)
         for client, expected in ((other_user, case.other_user), (other_tenant, case.other_tenant)):
             response = await route.send(client, attempt)
             if refusal := {"not_found": 404, "forbidden": 403}.get(expected):
@@ -92,14 +126,16 @@ async def test_each_route_serves_only_those_it_should(api):
         # The very request that they were refused works, so none of them changed anything or failed for another reason.
         for index, role in enumerate(case.roles):
             attempt = await case.prepare(owner) if index and route.method != "get" else attempt
-            response = await route.send(by_role[role], attempt)
+            response = await route.send(holders[role], attempt)
             assert response.is_success and (attempt.shows or "") in response.text, (route.id, role, response.text)
 
 
 async def test_no_odd_value_in_a_path_query_or_header_is_a_server_error(api):
-    owner = Owner(api, await api.client(user="u1"))
+    owner, unlimited = Owner(api, await api.client(user="u1")), await api.client()
     for route in covered_routes_of(api):
-        attempt = await all_cases()[route.id].prepare(owner)
+        case = all_cases()[route.id]
+        attempt = await case.prepare(owner)
+        client = owner.operator if case.roles == OPERATOR else unlimited if case.whole_tenant else owner.client
         for parameter in route.operation.get("parameters", []):
             name, place = parameter["name"], parameter["in"]
             for value in ODD:
@@ -107,7 +143,7 @@ async def test_no_odd_value_in_a_path_query_or_header_is_a_server_error(api):
                 url = route.path.format(**attempt.path | ({name: quote(raw)} if place == "path" else {}))
                 url += f"?{name}={quote(raw)}" if place == "query" else ""
                 options = attempt.options | {"params": None, "headers": {name: raw} if place == "header" else None}
-                response = await owner.client.request(route.method, url, **options)
+                response = await client.request(route.method, url, **options)
                 assert response.status_code < 500, (route.id, name, value[:20])
                 route.check(response)
 

@@ -27,13 +27,15 @@ class Principal:
     """If set, it sees only this user's data."""
     via: str | None = None
     """The backend or link that vouches for it. It may then read and decide, and its roles count only in gates."""
+    has_token: bool = False
+    """The backend gave it a token, and so chose its roles as rights too."""
 
     @property
     def scope(self) -> Scope:
         return Scope(self.tenant, self.user_id)
 
     def may(self, right: Right) -> bool:
-        if self.via is not None:
+        if self.via is not None and not self.has_token:
             return right in ("read", "decide")
         return not self.roles.isdisjoint(_ROLES_WITH[right])
 

@@ -73,7 +73,8 @@ async def verify(reader: Reader, kind: Kind, secret: str) -> Credential:
     if row["ends_at"] <= reader.now:
         raise Unauthenticated(f"The {_CALLED[kind]} has expired")
     require_usable(row, reader.now, f"The key behind this {_CALLED[kind]}")
-    who = Principal(row["tenant"], row["name"], frozenset(row["roles"]), row["user_id"])
+    via = None if row["name"] == row["key_name"] else row["key_name"]
+    who = Principal(row["tenant"], row["name"], frozenset(row["roles"]), row["user_id"], via, has_token=kind == "token")
     ends_at = min(row["ends_at"], row["expires_at"] or row["ends_at"])
     return Credential(kind, who, ends_at, row["key_id"], row["expires_at"] if kind == "cookie" else ends_at)
 

@@ -21,6 +21,8 @@ READERS = ANYONE - {"finance"}
 RUNNERS = frozenset({"admin", "runner"})
 APPROVERS = frozenset({"admin", "approver"})
 ADMINS = frozenset({"admin"})
+OPERATOR = frozenset({"operator"})
+"""For a route that takes the operator's key, and no tenant's."""
 
 Strangers = Literal["not_found", "unlisted", "forbidden", "served"]
 
@@ -42,21 +44,25 @@ class Case:
     """Those that suffice. None for a route that needs no key."""
     other_tenant: Strangers
     other_user: Strangers
+    whole_tenant: bool
 
 
 _CASES = {}
 
 
-def case(operation_id, *, roles, strangers="not_found", other_user=None):
+def case(operation_id, *, roles, strangers="not_found", other_user=None, whole_tenant=False):
     """`strangers` is what another tenant's admin gets, and also another user's unless `other_user` is given.
 
     `not_found` is a 404 and `forbidden` a 403. `unlisted` is a success without the attempt's `shows`. `served` is
-    for a route that names nothing of anyone's.
+    for a route that names nothing of anyone's. With `whole_tenant`, `roles` suffice only on a key that is not
+    limited to one user.
     """
 
     def register(prepare):
         assert operation_id not in _CASES, f"{operation_id} has two cases"
-        _CASES[operation_id] = Case(prepare, roles, strangers, other_user or strangers)
+        _CASES[operation_id] = Case(
+            prepare, roles, strangers, "forbidden" if whole_tenant else other_user or strangers, whole_tenant
+        )
         return prepare
 
     return register

@@ -1,4 +1,5 @@
-from tests.api.access import ADMINS, ANYONE, READERS, Attempt, case
+from perdure.ids import new_id
+from tests.api.access import ADMINS, ANYONE, OPERATOR, READERS, Attempt, case
 from tests.support.client import body_of
 
 
@@ -45,3 +46,57 @@ async def _(owner):
 @case("revoke_token", roles=ADMINS)
 async def _(owner):
     return Attempt(token_id=body_of(await owner.client.post("/v1/tokens", json={"user_id": "u1"}), 201)["id"])
+
+
+async def stored_secret(owner):
+    secret = (await owner.api.client()).put(f"/v1/secrets/tool/{new_id('crm')}", json={"value": "hunter2"})
+    return body_of(await secret)["name"]
+
+
+@case("list_secrets", roles=ADMINS, strangers="unlisted", whole_tenant=True)
+async def _(owner):
+    return Attempt(shows=await stored_secret(owner))
+
+
+@case("delete_secret", roles=ADMINS, whole_tenant=True)
+async def _(owner):
+    return Attempt(kind="tool", name=await stored_secret(owner))
+
+
+@case("set_secret", roles=ADMINS, strangers="served", whole_tenant=True)
+async def _(owner):
+    return Attempt(kind="tool", name="erp", json={"value": "hunter2"})
+
+
+@case("create_tenant", roles=OPERATOR)
+async def _(owner):
+    return Attempt(json={"name": new_id("customer")})
+
+
+@case("list_tenants", roles=OPERATOR)
+async def _(owner):
+    return Attempt()
+
+
+async def customer(owner):
+    return (await owner.api.client(tenant=new_id("customer"))).key
+
+
+@case("get_tenant", roles=OPERATOR)
+@case("suspend_tenant", roles=OPERATOR)
+@case("resume_tenant", roles=OPERATOR)
+@case("list_tenant_keys", roles=OPERATOR)
+@case("revoke_tenant_key", roles=OPERATOR)
+async def _(owner):
+    key = await customer(owner)
+    return Attempt(tenant=key.tenant, key_id=key.id)
+
+
+@case("set_ceilings", roles=OPERATOR)
+async def _(owner):
+    return Attempt(tenant=(await customer(owner)).tenant, json={"max_running": 1})
+
+
+@case("create_tenant_key", roles=OPERATOR)
+async def _(owner):
+    return Attempt(tenant=(await customer(owner)).tenant, json={"name": "ann", "roles": ["admin"]})
