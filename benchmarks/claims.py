@@ -22,7 +22,7 @@ from tests.db.workload import statements
 from tests.support import postgres
 from tests.support.engine import OPS
 
-PASSES = 40
+PASSES = 20
 SUSPEND = "UPDATE perdure_tenants SET suspended_at = created_at WHERE tenant LIKE 't%'"
 LIMIT = (
     "INSERT INTO perdure_limits SELECT tenant, '{{}}', '{{}}', {} FROM perdure_tenants WHERE tenant LIKE 't%'".format
@@ -46,7 +46,7 @@ def numbers(count):
 async def populate(tx, tenants, queued):
     await submit(tx, Submission(OPS, RunRequest(agent="main", input="Hi"), "new", "default", "first", False))
     names = runs.c.keys()
-    for count, tenant, version in ((queued, f"'t' || n % {tenants}", "'old'"), (PASSES * 10, "tenant", "version")):
+    for count, tenant, version in ((queued, f"'t' || (n % {tenants})", "'old'"), (PASSES * 10, "tenant", "version")):
         changed = dict.fromkeys(("id", "root_id", "session_id"), "'r' || n") | {"tenant": tenant, "version": version}
         copy = ", ".join(changed.get(name, name) for name in names)
         source = "numbers, (SELECT * FROM perdure_runs WHERE id = 'first') AS original"
