@@ -10,7 +10,15 @@ if TYPE_CHECKING:
     from perdure.agent.workflows.nodes import call_agent, node_context
     from perdure.capabilities.base import DidNotHappen, Happened, OutcomeUnknown, Retry, ToolContext, ToolError
     from perdure.capabilities.decorators import agent_skill, agent_subagent, agent_tool, plugin
-    from perdure.capabilities.hooks import Ask, Deny
+    from perdure.capabilities.hooks import (
+        AnswerGuard,
+        Ask,
+        CallGuard,
+        ContextStrategy,
+        Deny,
+        OutputGuard,
+        OutputValidator,
+    )
     from perdure.capabilities.listing import MarketplaceStore, PluginListing
     from perdure.capabilities.plugin import PluginDescriptor
     from perdure.capabilities.tool import tool
@@ -43,11 +51,14 @@ if TYPE_CHECKING:
 __all__ = [
     "Agent",
     "AgentBuilder",
+    "AnswerGuard",
     "Approval",
     "Ask",
+    "CallGuard",
     "ConfigError",
     "Conflict",
     "ConsoleListener",
+    "ContextStrategy",
     "Decision",
     "Deny",
     "DidNotHappen",
@@ -68,6 +79,8 @@ __all__ = [
     "ModelError",
     "NotFound",
     "OutcomeUnknown",
+    "OutputGuard",
+    "OutputValidator",
     "PerdureError",
     "PluginDescriptor",
     "PluginListing",
@@ -96,7 +109,7 @@ _MODULES = {
     "agent.workflows.nodes": "call_agent node_context",
     "capabilities.base": "DidNotHappen Happened OutcomeUnknown Retry ToolContext ToolError",
     "capabilities.decorators": "agent_skill agent_subagent agent_tool plugin",
-    "capabilities.hooks": "Ask Deny",
+    "capabilities.hooks": "AnswerGuard Ask CallGuard ContextStrategy Deny OutputGuard OutputValidator",
     "capabilities.listing": "MarketplaceStore PluginListing",
     "capabilities.plugin": "PluginDescriptor",
     "capabilities.tool": "tool",

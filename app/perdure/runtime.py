@@ -136,9 +136,8 @@ class Runtime:
         """
         # Slow imports come before the lease, and off the loop.
         await asyncio.to_thread(importlib.import_module, "perdure.worker.worker")
-        await self.catalog.models.warm(
-            m for agent in self.catalog.agents.values() if (m := agent.definition.spec.model)
-        )
+        specs = [agent.definition.spec for agent in self.catalog.agents.values()]
+        await self.catalog.models.warm(m for spec in specs for m in (spec.model, *spec.other_models.values()) if m)
         from perdure.agent.execution import Services
         from perdure.worker.jobs import running_jobs
         from perdure.worker.worker import Worker

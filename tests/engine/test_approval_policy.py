@@ -1,7 +1,8 @@
 from datetime import date
+from typing import Annotated
 
 import pytest
-from pydantic import ValidationError
+from pydantic import AfterValidator, ValidationError
 
 from perdure import Conflict, Forbidden, InvalidRequest, tool
 from perdure.operations import reading
@@ -172,3 +173,21 @@ async def test_an_edit_must_fit_a_parameters_format(engines):
     with pytest.raises(InvalidRequest, match="day"):
         await engine.decide(approval, "edit", arguments={"day": "2030-02-31"})
     assert (await engine.decide(approval, "edit", arguments={"day": "2030-02-28"})).status == "approved"
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+async def test_a_gate_sees_an_edit_as_the_tool_will_read_it(engines):
+    paid = []
+
+    def wire(to: Annotated[str, AfterValidator(str.lower)]) -> None:
+        """Wire."""
+        paid.append(to)
+
+    strict = {"wire": {"when": "args.to == 'offshore'", "roles": ["cfo"]}}
+    others = {"clerk": {"approvals": {"wire": True}}}
+    engine = await engines.start(tools=[wire], agents=["clerk"], approvals=strict, others=others)
+    run = await engine.run(call("call_agent", agent="clerk", prompt=script(call("wire", to="a"), call("wire", to="b"))))
+    for edited in ("HOME", "OFFSHORE"):
+        await engine.decide(run.approvals[0], "edit", who=BOB, arguments={"to": edited})
+        run = await engine.settled(run.id)
+    assert (paid, run.approvals[0].arguments) == (["home"], {"to": "offshore"})

@@ -3,6 +3,7 @@ import pytest
 from perdure import ModelError
 from perdure.agent import model_call
 from perdure.models.base import ModelReply
+from perdure.models.faults import BadRequest
 from tests.support.scripts import call
 from tests.support.scripts import model as script_model
 
@@ -79,3 +80,11 @@ async def test_the_providers_own_fields_go_back_after_a_restart(engines, shop):
     second = await engines.start(model=(model := Flaky()), tools=shop.tools(), approvals={"ship": True})
     await second.resume(run.id, {run.approvals[0].id: True})
     assert model.requests[0].messages[1] == first_reply.message
+
+
+@pytest.mark.parametrize(("fault", "kept"), [(BadRequest("400"), False), (ModelError("401"), True)])
+async def test_an_input_that_the_provider_refused_does_not_ruin_its_session(engines, fault, kept):
+    engine = await engines.start(model=(model := Flaky(fault)))
+    await engine.run(input="First.", session_id="s")
+    await engine.run(input="Second.", session_id="s")
+    assert ("First." in [message["content"] for message in model.requests[1].messages]) == kept

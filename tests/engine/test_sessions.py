@@ -4,6 +4,7 @@ import json
 import pytest
 
 from perdure import Conflict
+from perdure.agent.transcript import _CANCELLED
 from perdure.operations import reading
 from perdure.requests import RunRequest
 from tests.support.engine import OPS, person
@@ -52,7 +53,7 @@ async def test_cancelling_a_queued_run_leaves_the_order_of_the_rest(engines, sho
     await engine.cancel(second.id)
     assert (await engine.get(third.id)).status == "queued"
     await engine.decide(parked.approvals[0])
-    assert heard(await engine.ended(third.id))[-1] == "One."
+    assert heard(await engine.ended(third.id))[-2:] == ["One.", _CANCELLED]
 
 
 async def test_a_run_cant_be_resumed_once_its_session_has_moved_on(engines):

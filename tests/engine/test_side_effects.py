@@ -1,10 +1,14 @@
 """Calls that time out, fail or are cut off by a drain. Crashes of real processes are in tests/faults."""
 
+import asyncio
+
 import pytest
 
 from perdure import DidNotHappen, Happened, InvalidRequest, OutcomeUnknown, Retry, ToolContext, tool
+from perdure.runs.group_commit import GroupCommit
 from tests.support.engine import person, results_of
-from tests.support.scripts import call
+from tests.support.scripts import call, calls
+from tests.support.waiting import async_until
 
 REFUND = call("refund", order="A")
 ABRUPT = {"drain_seconds": 0.5}
@@ -95,7 +99,7 @@ async def test_it_did_not_happen_counts_only_after_the_deadline(engines, shop):
     engine = await engines.start(tools=shop.tools(reconcile=lambda: DidNotHappen()))
     assert not (await engine.until(run.id, lambda run: run.status == "waiting")).approvals
     assert len(shop.effects) == 1
-    engine.database.clock.advance(60)
+    engine.database.clock.advance(61)
     assert results_of(await engine.ended(run.id)) == ["refund done"]
     assert len(shop.keys) == 2 and len(set(shop.keys)) == 1
 
@@ -149,4 +153,52 @@ async def test_a_long_backoff_parks_the_run_and_needs_no_second_approval(engines
     await engine.decide(run.approvals[0])
     await engine.until(run.id, lambda run: run.status == "waiting")
     engine.database.clock.advance(130)
+    assert results_of(await engine.ended(run.id)) == ["paid"]
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+async def test_a_slow_intent_takes_nothing_from_the_calls_time(engines, shop, monkeypatch):
+    engine = await engines.start(tools=shop.tools(reconcile=lambda: DidNotHappen()), tool_timeout=1)
+    commit, stalls = GroupCommit.commit, [1.2]
+
+    async def stalling(self, pending):
+        if stalls and any("intent" in step.data for step in pending.steps):
+            await asyncio.sleep(stalls.pop())
+        await commit(self, pending)
+
+    monkeypatch.setattr(GroupCommit, "commit", stalling)
+    assert results_of(await engine.run(REFUND)) == ["refund done"]
+    assert (len(shop.effects), stalls) == (1, [])
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+async def test_a_run_does_not_end_over_the_head_of_an_unknown_outcome(engines, shop):
+    engine = await engines.start(tools=shop.tools(), tool_timeout=0.3, approvals={"ship": True})
+    shop.hold("refund")
+    run = await engine.run(call("ship"), call("ship"), calls(call("ship"), REFUND))
+    for _ in range(2):
+        run = await engine.resume(run.id)
+    assert [approval.kind for approval in run.approvals] == ["unknown_outcome"]
+    assert (await engine.resume(run.id, {run.approvals[0].id: False})).error.code == "repeated_rejection"
+
+
+async def test_a_late_error_is_still_retried(engines):
+    failing = asyncio.Event()
+    tries = []
+
+    @tool(retry=Retry(backoff=0.01, on=(ConnectionRefusedError,)))
+    async def pay() -> str:
+        """Pay."""
+        tries.append(1)
+        if len(tries) == 1:
+            await failing.wait()
+            raise ConnectionRefusedError
+        return "paid"
+
+    engine = await engines.start(tools=[pay])
+    run = await engine.submit(call("pay"))
+    await async_until(lambda: tries, "the first try")
+    await engine.cancel(run.id)
+    assert (await engine.resume(run.id)).approvals[0].kind == "unknown_outcome"
+    failing.set()
     assert results_of(await engine.ended(run.id)) == ["paid"]

@@ -133,7 +133,7 @@ def bomb():
         (AGENT + "---\n" + AGENT, "another document"),
         (AGENT + "    max_iterations: true\n", "should be a number"),
         (AGENT + "    approvals:\n      pay:\n", "agents.a.approvals.pay: should be true, false or a policy"),
-        (AGENT + "    guards: [redact_pii]\n", "unknown key 'guards'"),
+        (AGENT + "    guards: [redact_pi]\n", "did you mean 'redact_pii'"),
         (AGENT + "    model_params: {temperature: .nan}\n", "finite numbers"),
         (AGENT + "plugins: [{pth: x.py}]", "plugins[0].pth: unknown key 'pth'; did you mean 'path'?"),
         (AGENT + "providers: {p: {apikey: x}}", "did you mean 'api_key'?"),

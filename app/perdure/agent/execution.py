@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from perdure.agent.binding import Binding
 from perdure.agent.hold import Hold, despite_outage
 from perdure.agent.recorder import Recorder
+from perdure.agent.secrets import RunSecrets
 from perdure.agent.transcript import Transcript
 from perdure.capabilities.base import ToolContext
 from perdure.capabilities.catalog import Catalog
@@ -94,6 +95,7 @@ class Execution:
         return int(self.run.allowance["seq"]) if self.run.allowance else 0
 
     async def load(self) -> None:
+        await self.once(RunSecrets).refresh()
         if self.run.revision:
             self.steps = {step.seq: step for step in await self.persist(lambda: journal.read(self.database, self.run))}
             replies = (step for step in self.steps.values() if step.kind == "model" and step.finished)
@@ -166,4 +168,5 @@ class Execution:
             metadata=as_stored(run.metadata) if run.metadata else {},
             timeout=timeout,
             files=self.workspace,
+            secrets=self.once(RunSecrets).for_tools,
         )

@@ -7,8 +7,10 @@ from datetime import datetime, timedelta
 
 from perdure.agent import metering, outside
 from perdure.agent.execution import Execution, HandBack, Outcome, Park, Waiting
+from perdure.agent.secrets import with_own_key
 from perdure.faults import fault_point
 from perdure.models.base import ModelError, ModelReply, ModelRequest, OnText
+from perdure.models.faults import BadRequest
 from perdure.operations.parking import Timer
 from perdure.runs.commits import Spent
 from perdure.runs.journal import StepRow
@@ -100,11 +102,12 @@ def account(execution: Execution, reply: ModelReply) -> Json | None:
 
 async def _attempt(execution: Execution, step: StepRow, asking: Asking) -> ModelReply:
     model = execution.services.catalog.models.get(step.name)
+    request = await with_own_key(execution, step.name, asking.request)
     execution.hold.check()
     if step.kind == "model":
         execution.recorder.emit("model.started", step=step.seq, model=step.name)
     fault_point("model.before_call")
-    reply = await outside.start(model.complete(asking.request, asking.on_text()))
+    reply = await outside.start(model.complete(request, asking.on_text()))
     fault_point("model.after_call")
     account(execution, reply)
     metering.meter(execution, step.name, reply)
@@ -120,14 +123,15 @@ def _together(errors: list[ModelError], asking: Asking) -> ModelError:
     said = "; then ".join(shortened(asking.shown(str(error)), 2000) for error in errors)
     if errors[-1].too_long:
         said += " (nothing more can be left out: the prompt, the tools and the input are too long by themselves)"
-    return ModelError(said, retryable=bool(waits), retry_after=min(waits, default=None))
+    kind = BadRequest if errors[-1].too_long or isinstance(errors[-1], BadRequest) else ModelError
+    return kind(said, retryable=bool(waits), retry_after=min(waits, default=None))
 
 
 async def _after_failure(execution: Execution, step: StepRow, error: ModelError, tries: int) -> Outcome | None:
     """None means: try again now."""
     now, problem = execution.database.now, str(error)
     if not error.retryable or tries > RETRIES:
-        execution.stage(step.becomes("failed", now, error=problem))
+        execution.stage(step.becomes("failed", now, error=problem, refused=isinstance(error, BadRequest) or None))
         execution.recorder.emit("model.failed", step=step.seq, model=step.name, error=problem)
         return Ending.failure("model_error", problem + (f" (tried {tries} times)" if tries > 1 else ""))
     backoff = _FIRST_BACKOFF * 2 ** (tries - 1) * random.uniform(0.5, 1)

@@ -18,10 +18,13 @@ async def make_calls(execution: Execution, turn: int) -> int | Outcome:
         if not (seq in execution.steps and execution.steps[seq].finished)
     ]
     progress = [await advance(calls[0])] if len(calls) == 1 else await _advance_together(calls)
+    waiting = [each for each in progress if isinstance(each, Waiting)]
+    unsettled = [each for each in waiting if "intent" in each.step.data]
+    if unsettled and any(isinstance(each, Ending) for each in progress):
+        return Park(unsettled)  # or nobody would ever be asked about them; the run ends when it comes back here
     for kind in (Ending, HandBack):
         if stop := next((each for each in progress if isinstance(each, kind)), None):
             return stop
-    waiting = [each for each in progress if isinstance(each, Waiting)]
     if not execution.spec.parallel_agents:
         children = [each for each in waiting if isinstance(each.need, NewChild | StoppedChild)]
         waiting = [each for each in waiting if not any(each is later for later in children[1:])]

@@ -3,6 +3,7 @@
 import json
 from bisect import bisect_right
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from perdure.runs.journal import StepRow
@@ -15,6 +16,8 @@ UNFINISHED = "Error: the run was stopped before this call finished."
 MAY_HAVE_HAPPENED = (
     "Error: this call was cut off, so it may or may not have taken effect. Find out before you make it again."
 )
+_CANCELLED = "[That request was cancelled. I will do no more about it unless I am asked again.]"
+_REFUSED = "[A message is left out here, because the model's provider refused it.]"
 
 
 class Origin(NamedTuple):
@@ -54,13 +57,18 @@ class Transcript:
         return self._inputs[bisect_right(self._inputs, index) - 1]
 
     def add_earlier_run(self, run: RunRow, steps: list[StepRow]) -> None:
+        replies = [step for step in steps if step.kind == "model"]
+        if replies and replies[0].data.get("refused"):  # sent again, it would fail every later run of the session
+            run = replace(run, input=_REFUSED)
         self.add_input(run, with_history=not self.messages)  # a later run's history repeats its session
         end = steps[-1].seq + 1 if steps else 1
         self.add_steps({step.seq: step for step in steps}, 1, end)
         if self.origins[-1].order % 2:  # a correction that was never answered
             del self.messages[-1], self.origins[-1]
-        if run.status == "cancelled" and run.output:
-            self._add({"role": "assistant", "content": run.output}, 2 * (end + MAX_CALLS_IN_A_TURN))
+        if run.status == "cancelled" or (run.status == "completed" and not replies):  # a graph has no replies
+            said = run.output if isinstance(run.output, str) else dumps(run.output)
+            closing = _CANCELLED if run.status == "cancelled" and not run.output else said or "Done."
+            self._add({"role": "assistant", "content": closing}, 2 * (end + MAX_CALLS_IN_A_TURN))
 
     def add_input(self, run: RunRow, with_history: bool = True) -> None:
         self._position, self._run_id = run.position or 0, run.id

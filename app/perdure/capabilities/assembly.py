@@ -25,6 +25,7 @@ from perdure.spec.agent import AgentSpec
 from perdure.spec.config import Config
 from perdure.spec.mcp import McpSpec
 from perdure.spec.problems import InvalidConfig, Problem, has_errors
+from perdure.spec.schedules import schedule_problems
 
 logger = logging.getLogger(__name__)
 _PYTHON = "python/"
@@ -84,6 +85,8 @@ async def assemble(config: Config, objects: Objects | None = None) -> AsyncItera
         models = _models(config, list(roster.members.values()), sources, objects, problems)
         stack.push_async_callback(models.close)
         problems += [*_unpriced(roster, models), *_unguarded(roster)]
+        problems += config.parts.find(config.memory, config.improvement, sources.find, models.problems)
+        problems += schedule_problems(config.schedules, list(config.agents))
         parts = Parts(objects.parts, sources.find)
         for member in roster.members.values():
             member.spec = parts.checked(_with_default_summaries(member.spec, config), member.where, problems)

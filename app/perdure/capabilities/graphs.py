@@ -10,7 +10,17 @@ from perdure.errors import ConfigError
 from perdure.spec.definition import Definition
 from perdure.spec.problems import Problem
 
-_FOR_MODELS_ONLY = ("model", "tools", "skills", "mcps", "builtins", "guards", "output_schema")
+_FOR_MODELS_ONLY = (
+    "model",
+    "tools",
+    "skills",
+    "mcps",
+    "builtins",
+    "guards",
+    "output_schema",
+    "output_validator",
+    "fallback_models",
+)
 
 
 def with_graphs(
@@ -20,7 +30,7 @@ def with_graphs(
     for name, agent in agents.items():
         if reference := (spec := agent.definition.spec).graph:
             try:
-                if unused := [key for key in _FOR_MODELS_ONLY if getattr(spec, key, None)]:
+                if unused := [key for key in _FOR_MODELS_ONLY if getattr(spec, key)]:
                     raise ConfigError(f"a graph runs its own code, so `{unused[0]}` would have no effect; remove one")
                 graph = _compiled(given[reference] if reference in given else sources.find(reference), reference)
                 if "call_agent" in spec.approvals:

@@ -36,6 +36,7 @@ class AgentOptions(HostOptions, total=False):
 
     tool_executor: ToolExecutor | None
     description: str
+    graph: object
     max_iterations: int
     tool_timeout: float | str
     parallel_agents: bool

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from perdure.agent.execution import Services
 from perdure.agent.metering import charge_for
+from perdure.agent.secrets import keyed
 from perdure.learning import extraction as signals
 from perdure.learning import store as improvements
 from perdure.learning.store import Sighting
@@ -24,6 +25,7 @@ from perdure.runs.rows import RunRow
 from perdure.spec.memory import skill_key
 from perdure.spec.parts import PYTHON
 from perdure.tenants.usage import Charge
+from perdure.tenants.vault import vault_of
 from perdure.text import Json
 
 T = TypeVar("T")
@@ -89,7 +91,11 @@ class Attempt:
 
     async def _ask(self, chosen: object, run: RunRow, messages: list[Json], schema: Json) -> Any:
         name, model, params = await self._model(chosen, run)
-        reply = await model.complete(ModelRequest(messages, [], params, output_schema=schema))
+        services = self._services
+        vault = await vault_of(await services.tenants.view(run.tenant), services.database.settings)
+        reply = await model.complete(
+            keyed(services, vault, name, ModelRequest(messages, [], params, output_schema=schema))
+        )
         self.charges.append(charge_for(run, name, reply, self._services.database.now))
         self.spent.input_tokens += reply.input_tokens
         self.spent.output_tokens += reply.output_tokens

@@ -1,5 +1,6 @@
 """The one way to a tool. A call comes through here every time, be it new, approved, retried or recovered."""
 
+import contextlib
 import json
 from difflib import get_close_matches
 
@@ -38,7 +39,8 @@ async def admit(call: Call) -> Admitted | Progress:
         await call.refuse(f"the arguments don't fit {call.name}: {error}. Correct them and call it again.")
         return None
     changed = approval is not None and call.step.data["fingerprint"] != call.tool.fingerprint
-    if call.is_new or changed:  # otherwise they stay exactly as a person saw them, or as an earlier attempt had them
+    # Gates and guards see an edit as the tool will read it. Otherwise the arguments stay as they were approved.
+    if call.is_new or changed or call.step.data.get("edited"):
         call.note(arguments=validated)
     review = await call.before_guards()
     if review and review.denial:
@@ -66,7 +68,12 @@ async def _approval_of_these_arguments(call: Call) -> Approval | None:
     if "approval_id" not in call.step.data:
         return None
     approval = await read_approval(call)
-    return approval if approval.status == "approved" and approval.arguments == call.arguments else None
+    if approval.status != "approved":
+        return None
+    with contextlib.suppress(InvalidArguments):
+        if approval.arguments == call.arguments or call.tool.validate(approval.arguments) == call.arguments:
+            return approval
+    return None
 
 
 def _problem(call: Call) -> str | None:
@@ -102,7 +109,9 @@ async def _disabled(call: Call) -> str | None:
 def _rejections(call: Call) -> int:
     execution = call.execution
     return sum(
-        step.seq > execution.resumed_after and step.name == call.step.name and step.data["arguments"] == call.arguments
+        step.seq > execution.resumed_after
+        and step.name == call.step.name
+        and step.data.get("proposed", step.data["arguments"]) == call.arguments
         for step in execution.steps.values()
         if step.data.get("rejected") and step.data["turn"] != call.step.data["turn"]
     )

@@ -18,6 +18,7 @@ from typing import Any
 
 from perdure.agent.execution import Execution, Outcome, Waiting
 from perdure.agent.guards.chain import Guards, Review
+from perdure.agent.secrets import RunSecrets
 from perdure.capabilities.base import Tool, ToolContext
 from perdure.ids import new_id
 from perdure.operations.announcing import announce_execution
@@ -35,7 +36,7 @@ MAX_RESULT_CHARS = 4_000_000
 _PREVIEW_CHARS = 300
 _OUR_OWN_WORDS = {"ran", "responded", "outcome_unknown"}
 """These mark a result that Perdure or a person wrote, which is no tool's output."""
-_KEPT_WHEN_FINISHED = ("turn", "arguments", "edited", "approval_id", "child_run_id")
+_KEPT_WHEN_FINISHED = ("turn", "arguments", "edited", "proposed", "approval_id", "child_run_id")
 
 Progress = Waiting | Outcome | None
 """None means that the call has its result."""
@@ -99,7 +100,7 @@ class Call:
         return step, NewEvent("tool.finished", self.now, shown | data)
 
     async def finish(self, result: str, *, is_error: bool = False, **data: Any) -> None:
-        result = _storable(result)
+        result = _storable(self.execution.once(RunSecrets).redacted(result))
         if self.guards.on["output"] and not data.keys() & _OUR_OWN_WORDS:
             if self.guards.has_judge("output") and "intent" in self.step.data:
                 self.step = self.holding(result, is_error=is_error, **data)  # a crash now leaves nothing unknown
@@ -113,7 +114,7 @@ class Call:
 
     async def finished_late(self, result: str, *, is_error: bool) -> tuple[StepRow, list[NewEvent]]:
         """For a worker that has lost the run. It may not spend, so a judge is left to whoever has the run next."""
-        result = _storable(result)
+        result = _storable(self.execution.once(RunSecrets).redacted(result))
         if self.guards.has_judge("output"):
             return self.holding(result, is_error=is_error, late=True), []
         review = await self._review("output", result)
@@ -135,7 +136,7 @@ class Call:
 
     def quoted(self, error: Exception | None, text: str) -> str:
         """What may be shown of an error that has not been before the guards."""
-        return type(error).__name__ if self.guards.on["output"] else text
+        return type(error).__name__ if self.guards.on["output"] else self.execution.once(RunSecrets).redacted(text)
 
     async def _review(self, hook: Hook, subject: object) -> Review:
         async def save(verdicts: Json) -> None:

@@ -15,7 +15,7 @@ from perdure.agent import outside
 from perdure.agent.calls.call import Call
 from perdure.agent.hold import despite_outage
 from perdure.capabilities import threads
-from perdure.capabilities.base import InvalidArguments, OutcomeUnknown, ToolError
+from perdure.capabilities.base import InvalidArguments, OutcomeUnknown, Retry, ToolError
 from perdure.errors import NotFound, PerdureError
 from perdure.faults import fault_point
 from perdure.operations.recovering import record_late_result
@@ -26,6 +26,9 @@ from perdure.text import as_stored, shortened
 log = logging.getLogger(__name__)
 
 _ASK_AGAIN_SECONDS = 0.1
+_COMMIT_SECONDS = 0.5
+_WHEN_CUT_OFF = Retry()
+"""For an idempotent call that timed out. Telling the model instead would bring the call back with a new key."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,17 @@ def as_text(value: object) -> str:
         return repr(value)
 
 
+def retry_for(call: Call, result: Result) -> Retry | None:
+    effect, retry = call.tool.schema.effect, call.tool.retry
+    if result.error is None or (result.is_unknown and effect == "write"):
+        return None
+    if result.is_unknown and effect == "idempotent":
+        retry = retry or _WHEN_CUT_OFF
+    elif retry and not isinstance(result.error, retry.on):
+        return None
+    return retry if retry and call.step.data["tries"] < retry.attempts else None
+
+
 class Invocation:
     """Use it as `async with`, and record the result inside the block."""
 
@@ -65,13 +79,9 @@ class Invocation:
         call.emit(event)
         call.step = call.step.becomes("started", tries=tries, waiting_for=None, due_at=None, still_running=None)
         self._intent = f"{execution.run.attempt}.{tries}"
-        deadline = (call.now + timedelta(seconds=call.timeout)).isoformat()
-        # Counted from before the intent, so that the call is over by the deadline that the intent states.
-        self._deadline = time.monotonic() + call.timeout
         try:
             if self._has_effect:
-                call.note(intent=self._intent, effect=call.tool.schema.effect, deadline=deadline)
-                await execution.commit(call.step)
+                await self._commit_intent()
             fault_point("tool.before_call")
             execution.hold.check()
         except BaseException:
@@ -80,8 +90,20 @@ class Invocation:
                     before = before.becomes("waiting", waiting_for="retry", due_at=call.now.isoformat())
                 execution.hold.adopt(lambda: self._record(before, []), 0)
             raise
+        self._deadline = time.monotonic() + call.timeout
         self._task = outside.start(self._invoke())
         return self
+
+    async def _commit_intent(self) -> None:
+        """The call must be over by the deadline that its intent states, so a slow commit is followed by another."""
+        call, allowed = self._call, _COMMIT_SECONDS
+        while True:
+            began, deadline = time.monotonic(), call.now + timedelta(seconds=allowed + call.timeout)
+            call.note(intent=self._intent, effect=call.tool.schema.effect, deadline=deadline.isoformat())
+            await call.execution.commit(call.step)
+            if time.monotonic() - began <= allowed:
+                return
+            allowed *= 2
 
     async def result(self) -> Result:
         await asyncio.wait([self._task], timeout=self._deadline - time.monotonic())
@@ -119,6 +141,10 @@ class Invocation:
         self._task.cancel(threads.DEADLINE)
         await asyncio.wait([self._task])
         if self._task.cancelled() or (result := self._task.result()).is_unknown:
+            return
+        if retry_for(call, result):  # known to have failed, and left for whoever has the run next to try again
+            due_at = call.now.isoformat()
+            await self._record(call.step.becomes("waiting", intent=None, waiting_for="retry", due_at=due_at), [])
             return
         await self._record(*await call.finished_late(result.text, is_error=bool(result.error)))
 

@@ -61,11 +61,11 @@ async def _after_approval(call: Call, approval: Approval) -> Progress:
     if approval.status == "cancelled":  # withdrawn when the run was stopped, so it is asked again
         if "intent" in call.step.data:
             return await _after_cut_off(call)
-        call.note(approval_id=None, fingerprint=None, edited=None)
+        call.note(approval_id=None, fingerprint=None, edited=None, proposed=None)
         call.is_new = True  # so it meets the tool and the gates as they are now
         return await _attempt(call)
     if approval.proposed_arguments is not None:
-        call.note(arguments=approval.arguments, edited=True)
+        call.note(arguments=approval.arguments, edited=True, proposed=call.step.data.get("proposed", call.arguments))
     if approval.status == "approved":
         return await _attempt(call)
     if approval.decision == "respond":

@@ -5,14 +5,11 @@ from datetime import timedelta
 
 from perdure.agent.calls import unknown
 from perdure.agent.calls.call import Call, Progress
-from perdure.agent.calls.invocation import Invocation, Result
+from perdure.agent.calls.invocation import Invocation, Result, retry_for
 from perdure.agent.calls.unknown import RunAgain
 from perdure.agent.execution import HandBack
 from perdure.capabilities.base import Retry
 from perdure.text import shortened
-
-_WHEN_CUT_OFF = Retry()
-"""For an idempotent call that timed out. Telling the model instead would bring the call back with a new key."""
 
 
 async def run(call: Call) -> Progress:
@@ -21,7 +18,7 @@ async def run(call: Call) -> Progress:
             return HandBack()
         async with Invocation(call) as invocation:
             result = await invocation.result()
-            retry = _retry_for(call, result)
+            retry = retry_for(call, result)
             if retry:
                 seconds = await _record_retry(call, retry, result)
             elif not result.is_unknown or call.tool.schema.effect == "read":
@@ -35,17 +32,6 @@ async def run(call: Call) -> Progress:
             progress := await unknown.settle(call, call.quoted(result.error, str(result.error))), RunAgain
         ):
             return progress
-
-
-def _retry_for(call: Call, result: Result) -> Retry | None:
-    effect, retry = call.tool.schema.effect, call.tool.retry
-    if result.error is None or (result.is_unknown and effect == "write"):
-        return None
-    if result.is_unknown and effect == "idempotent":
-        retry = retry or _WHEN_CUT_OFF
-    elif retry and not isinstance(result.error, retry.on):
-        return None
-    return retry if retry and call.step.data["tries"] < retry.attempts else None
 
 
 async def _record_retry(call: Call, retry: Retry, result: Result) -> float:

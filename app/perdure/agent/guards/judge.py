@@ -7,6 +7,7 @@ from perdure.agent import metering, outside
 from perdure.agent.execution import Execution
 from perdure.agent.model_call import account
 from perdure.agent.output.reading import json_in
+from perdure.agent.secrets import with_own_key
 from perdure.models.base import ModelError, ModelRequest
 from perdure.spec.guards import Hook, Judge
 from perdure.text import Json, dumps, shortened
@@ -38,11 +39,12 @@ async def ask_judge(execution: Execution, options: Judge, hook: Hook, subject: J
     messages = [{"role": "system", "content": prompt}, {"role": "user", "content": material}]
     name = options.model or execution.binding.model_spec.model or ""
     model = execution.services.catalog.models.get(name)
+    question = await with_own_key(execution, name, ModelRequest(messages, [], output_schema=_VERDICT))
     tries = 0
     while True:
         execution.hold.check()
         try:
-            reply = await outside.start(model.complete(ModelRequest(messages, [], output_schema=_VERDICT)))
+            reply = await outside.start(model.complete(question))
         except ModelError as error:
             if not error.retryable or (tries := tries + 1) == _TRIES:
                 raise
