@@ -28,7 +28,7 @@ def scripted_models(no_real_providers, monkeypatch, sqlite_url):
 
 
 def test_every_example_is_tested():
-    assert {file.stem for file in EXAMPLES.glob("*.py")} == {*SHOWN, "park_and_resume", "scripted"}
+    assert {file.stem for file in EXAMPLES.glob("*.py")} == {*SHOWN, "park_and_resume", "purchase_order", "scripted"}
 
 
 @pytest.mark.parametrize("name", SHOWN)

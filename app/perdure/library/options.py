@@ -1,6 +1,7 @@
 """The keywords that `Agent` and its methods take."""
 
 from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime
 from typing import Any, TypedDict
 
 from perdure.capabilities.listing import MarketplaceStore
@@ -82,6 +83,9 @@ class RunOptions(Acting, InSession, total=False):
     run_id: str | None
     metadata: Json | None
     on_busy: OnBusy
+    start_at: datetime | None
+    priority: int
+    improve: bool | None
 
 
 class OnRun(Acting, InSession, total=False):
