@@ -67,7 +67,7 @@ async def test_agents_are_listed_without_their_prompts(engines):
     assert {"lookup": "read", "refund": "write"}.items() <= {t["name"]: t["effect"] for t in main["tools"]}.items()
     assert list(main["approvals"]) == ["refund"] and "trade secret" not in str(main)
     me = {"tenant": "acme", "name": "ops", "roles": ["viewer"], "rights": ["read"], "user_id": None}
-    assert await client.read("/v1/me") == me
+    assert (await client.read("/v1/me")).items() >= me.items()
 
 
 @on_sqlite

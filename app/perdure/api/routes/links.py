@@ -13,6 +13,7 @@ from perdure.operations import deciding, reading
 from perdure.records import Approval
 from perdure.requests import Decision, checked
 from perdure.runtime import Runtime
+from perdure.tenants.limits import get_limits
 from perdure.tenants.principal import Principal
 from perdure.text import Json, digest
 from perdure.webhooks import links
@@ -59,6 +60,7 @@ async def decide_by_link(
 
 async def _opened(runtime: Runtime, token: str) -> tuple[Principal, Approval]:
     who, approval_id = links.opened(runtime.database.settings, runtime.config, token, runtime.database.now)
+    (await get_limits(runtime.database, who.tenant)).require_active()
     return who, await reading.get_approval(runtime.database, who, approval_id)
 
 
