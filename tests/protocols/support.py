@@ -44,7 +44,7 @@ class Chat:
 
 
 class Writer:
-    """The script model, with usage. Its `before` are streamed first, one a try: text, an event to await, or an error."""
+    """The script model, with usage. Each try begins with the next of `before`: text, events to await, errors."""
 
     def __init__(self, *before, remark=None):
         self._before, self._remark = list(before), remark

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import re
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 from starlette.types import Message, Receive, Scope
@@ -26,18 +27,22 @@ class Body:
 
     def __init__(self, scope: Scope, receive: Receive) -> None:
         self.limit = limits.MAX_BODY_BYTES
+        self.on_growth: Callable[[int], None] | None = None
         self._receive = receive
         headers = dict(scope["headers"])
         length = headers.get(b"content-length", b"").strip().lstrip(b"0")
         self._declared = int(length[:20]) if length.isdigit() else 0
         self._read = 0
         self.is_unread = bool(self._declared) or b"transfer-encoding" in headers
+        self.may_be_large = self._declared > limits.SMALL_BODY_BYTES or b"transfer-encoding" in headers
 
     async def __call__(self) -> Message:
         self._check(self._declared)
         message = await self._next()
         self._read += len(message.get("body", b""))
         self._check(self._read)
+        if self.on_growth:
+            self.on_growth(self._read)
         return message
 
     async def discard(self) -> None:

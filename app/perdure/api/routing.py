@@ -7,10 +7,14 @@ from fastapi import APIRouter, Request, Response, params
 from fastapi.routing import APIRoute
 from starlette.datastructures import MutableHeaders
 
-from perdure.api.body import parse_json
+from perdure.api.auth import OPERATOR_PATH
+from perdure.api.body import BODY, parse_json
+from perdure.api.body_room import BodyRoom
 from perdure.api.errors import documented
 from perdure.errors import InvalidRequest
 from perdure.text import printable
+
+_Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 
 
 def api_router(tag: str) -> APIRouter:
@@ -26,7 +30,26 @@ class _ParsedRequest(Request):
 
 
 class JsonRoute(APIRoute):
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+    def get_route_handler(self) -> _Handler:
+        handle = self._parsing_handler()
+
+        async def handle_within_room(request: Request) -> Response:
+            body, app = request.scope[BODY], request.app
+            if not body.may_be_large:
+                return await handle(request)
+            if not hasattr(app.state, "body_room"):
+                app.state.body_room = BodyRoom()
+            with app.state.body_room.share(
+                (await app.authenticator.caller(request.scope)).who.tenant
+            ) as body.on_growth:
+                try:
+                    return await handle(request)
+                finally:
+                    body.on_growth = None
+
+        return handle if self.methods == {"GET"} or self.path.startswith(OPERATOR_PATH) else handle_within_room
+
+    def _parsing_handler(self) -> _Handler:
         handle = super().get_route_handler()
         parameters = [parameter.alias for parameter in self.dependant.query_params]
 

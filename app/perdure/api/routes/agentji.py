@@ -12,7 +12,7 @@ from perdure.api.dependencies import Caller, Following, Running
 from perdure.api.errors import documented
 from perdure.api.routes.events import LastEventId
 from perdure.api.routing import api_router
-from perdure.api.streams import DONE, EventStream, data_frame
+from perdure.api.streams import DONE, EVENT_SCHEMA, EventStream, data_frame
 from perdure.capabilities.catalog import LoadedAgent
 from perdure.errors import Unavailable
 from perdure.operations import ending, reading
@@ -25,7 +25,7 @@ router = api_router("agentji")
 
 _STREAM: dict[str, Any] = {
     "description": "Server-sent events, each `{ts, event, agent, run_id, …}`. The last is `[DONE]`.",
-    "content": {"text/event-stream": {"schema": {"type": "string"}}},
+    "content": {"text/event-stream": {"schema": EVENT_SCHEMA}},
 }
 
 

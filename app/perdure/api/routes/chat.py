@@ -13,7 +13,7 @@ from perdure.api.chat.history import conversation_of
 from perdure.api.dependencies import Caller, Following, Running
 from perdure.api.errors import documented
 from perdure.api.routes.runs import IdempotencyKey
-from perdure.api.streams import EventStream
+from perdure.api.streams import EVENT_SCHEMA, EventStream
 from perdure.errors import NotFound, Unavailable
 from perdure.ids import Label
 from perdure.records import Record
@@ -35,7 +35,7 @@ _RESPONSES: dict[int | str, dict[str, Any]] = {
     200: {
         "model": replies.ChatCompletion,
         "description": "The answer, or what the run waits for. With `stream`, chunks that end in `data: [DONE]`.",
-        "content": {"text/event-stream": {"schema": {"type": "string"}}},
+        "content": {"text/event-stream": {"schema": EVENT_SCHEMA}},
         "headers": {"X-Run-Id": {"schema": {"type": "string"}}},
     },
     424: {"model": ChatError, "description": "The run failed or was cancelled. It may have acted, so don't resend"},

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, NonNegativeInt
 from perdure.api.dependencies import Caller, Following, Running
 from perdure.api.errors import documented
 from perdure.api.routing import api_router
-from perdure.api.streams import EventStream, frame
+from perdure.api.streams import EVENT_SCHEMA, EventStream, frame
 from perdure.errors import Unavailable
 from perdure.operations import reading
 from perdure.records import Event
@@ -30,7 +30,7 @@ _EXAMPLE = (
 )
 _STREAM: dict[str, Any] = {
     "description": "Server-sent events. Each has a rising `id`, its type as `event`, and one JSON object as `data`.",
-    "content": {"text/event-stream": {"schema": {"type": "string"}, "example": _EXAMPLE}},
+    "content": {"text/event-stream": {"schema": EVENT_SCHEMA, "example": _EXAMPLE}},
 }
 
 
