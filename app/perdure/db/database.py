@@ -8,15 +8,16 @@ from datetime import datetime
 from functools import partial
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
-from sqlalchemy import CursorResult, Float, bindparam, func, literal, select
-from sqlalchemy.ext.asyncio import AsyncConnection
+from sqlalchemy import Float, bindparam, func, literal, select
 
 from perdure.db import engines
 from perdure.db.clock import Clock
+from perdure.db.connections import Connection, Connections, Parameters, Statement
 from perdure.db.dialects import database_time
 from perdure.db.location import Location, PostgresServer, locate
 from perdure.db.notifications import CHANNEL, Notifications
-from perdure.db.transaction import Parameters, Reader, Rerun, Statement, Transaction, run_statement
+from perdure.db.prepared import Result
+from perdure.db.transaction import Reader, Rerun, Transaction
 from perdure.errors import Unavailable
 from perdure.faults import fault_point
 from perdure.settings import Settings
@@ -44,6 +45,7 @@ class Database(Reader):
         self.is_postgres = isinstance(location, PostgresServer)
         self.behind_pooler = engine.behind_pooler
         self._engine = engine
+        self._connections = Connections(engine, settings.pool_size)
         self._under_way: set[asyncio.Task[Any]] = set()
         # SQLite has one writer. Queueing here is fair, which its busy handler is not.
         self._writer_turn = contextlib.nullcontext() if self.is_postgres else asyncio.Lock()
@@ -100,20 +102,20 @@ class Database(Reader):
     async def pipeline(self, name: str, sql: str, rows: Sequence[Sequence[Any]]) -> list[Any]:
         """On Postgres, run one statement for each row, in one round trip and one commit."""
 
-        async def send(connection: AsyncConnection) -> list[Any]:
+        async def send(connection: Connection) -> list[Any]:
             fault_point(f"{name}.before_commit")
-            returned: list[Any] = await (await _driver(connection)).fetchmany(sql, rows)
+            returned: list[Any] = await connection.driver.fetchmany(sql, rows)
             fault_point(f"{name}.after_commit")
             return returned
 
         return await self._uninterrupted(self._connected(send))
 
-    async def _result(self, statement: Statement, parameters: Parameters) -> CursorResult[Any]:
-        async def read() -> CursorResult[Any]:
+    async def _result(self, statement: Statement, parameters: Parameters) -> Result:
+        async def read() -> Result:
             try:
-                return await self._connected(lambda connection: run_statement(connection, statement, parameters))
+                return await self._connected(lambda connection: connection.run(statement, parameters))
             except Unavailable:  # the pool may only have held connections from before a restart
-                return await self._connected(lambda connection: run_statement(connection, statement, parameters))
+                return await self._connected(lambda connection: connection.run(statement, parameters))
 
         return await self._uninterrupted(read())
 
@@ -130,10 +132,9 @@ class Database(Reader):
         if not task.cancelled():
             task.exception()  # its caller may be gone
 
-    async def _connected(self, use: Callable[[AsyncConnection], Awaitable[T]]) -> T:
-        connection = self._engine.pool.connect()
+    async def _connected(self, use: Callable[[Connection], Awaitable[T]]) -> T:
         try:
-            await connection.start()
+            connection = await self._connections.take()
         except Exception as error:  # it worked when we opened it, so even a refused password is an outage
             raise engines.unavailable(error, self.location) from None
         try:
@@ -143,11 +144,13 @@ class Database(Reader):
             if fault is None:
                 raise
             if self.is_postgres:
-                await connection.invalidate()
-                await self._engine.pool.dispose()  # its other connections are likely as dead
+                await self._connections.drop_all()  # the others are likely as dead
             raise fault from None
+        except BaseException:
+            connection.is_broken = True
+            raise
         finally:
-            await connection.close()
+            await self._connections.give_back(connection)
 
     async def _transact(self, name: str, operation: Callable[[Transaction], Awaitable[T]]) -> T:
         async with self._writer_turn:
@@ -159,10 +162,8 @@ class Database(Reader):
                         raise
         raise AssertionError("the last try raises")
 
-    async def _attempt(
-        self, name: str, operation: Callable[[Transaction], Awaitable[T]], connection: AsyncConnection
-    ) -> T:
-        driver = await _driver(connection)
+    async def _attempt(self, name: str, operation: Callable[[Transaction], Awaitable[T]], connection: Connection) -> T:
+        driver = connection.driver
         try:
             await driver.execute(self._engine.begin)
         except Exception as error:
@@ -181,7 +182,7 @@ class Database(Reader):
                 async with asyncio.timeout(engines.CONNECT_SECONDS if self.is_postgres else None):
                     await driver.execute("ROLLBACK")
             except Exception:
-                await connection.invalidate()
+                connection.is_broken = True
             raise
         fault_point(f"{name}.after_commit")
         self.notifications.publish(tx.topics)
@@ -204,8 +205,5 @@ class Database(Reader):
         await self.notifications.close()
         for task in self._under_way:
             task.cancel()
+        await self._connections.drop_all()
         await self._engine.pool.dispose()
-
-
-async def _driver(connection: AsyncConnection) -> Any:
-    return (await connection.get_raw_connection()).driver_connection

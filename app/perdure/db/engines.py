@@ -40,7 +40,7 @@ async def open_engine(location: Location, settings: Settings) -> Engine:
 def make_engine(location: Location, settings: Settings, behind_pooler: bool) -> Engine:
     # Transactions are begun by hand, so that a lone statement costs one round trip.
     options = {"isolation_level": "AUTOCOMMIT", "pool_reset_on_return": None, "hide_parameters": True}
-    options_of_pool = {"pool_size": settings.pool_size, "max_overflow": 0, "pool_use_lifo": True}
+    options_of_pool = {"pool_size": settings.pool_size, "max_overflow": 0}
     if isinstance(location, SqliteFile):
         pool = create_async_engine(
             f"sqlite+aiosqlite:///{location.path.name}",

@@ -1,18 +1,14 @@
 """Runs statements: alone, or together in a transaction."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import CursorResult, Executable
-from sqlalchemy.ext.asyncio import AsyncConnection
+from perdure.db.connections import Connection, Parameters, Statement
+from perdure.db.prepared import Result
 
-from perdure.db.dialects import Upsert
-
-Statement = Executable | Upsert
 Row = Mapping[str, Any]
-Parameters = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
 
 
 class Rerun(Exception):
@@ -27,12 +23,11 @@ class Reader(ABC):
     def now(self) -> datetime: ...
 
     @abstractmethod
-    async def _result(self, statement: Statement, parameters: Parameters) -> CursorResult[Any]: ...
+    async def _result(self, statement: Statement, parameters: Parameters) -> Result: ...
 
     async def all(self, statement: Statement, parameters: Parameters = None) -> list[dict[str, Any]]:
-        result = await self._result(statement, parameters)
-        keys = tuple(result.keys())
-        return [dict(zip(keys, row, strict=True)) for row in result]
+        keys, rows, _ = await self._result(statement, parameters)
+        return [dict(zip(keys, row, strict=True)) for row in rows]
 
     async def first(self, statement: Statement, parameters: Parameters = None) -> dict[str, Any] | None:
         rows = await self.all(statement, parameters)
@@ -43,21 +38,17 @@ class Reader(ABC):
         return row
 
     async def scalar(self, statement: Statement, parameters: Parameters = None) -> Any:
-        return (await self._result(statement, parameters)).scalar()
+        rows = (await self._result(statement, parameters)).rows
+        return rows[0][0] if rows else None
 
     async def scalars(self, statement: Statement, parameters: Parameters = None) -> list[Any]:
-        return list((await self._result(statement, parameters)).scalars())
-
-
-async def run_statement(connection: AsyncConnection, statement: Statement, parameters: Parameters) -> CursorResult[Any]:
-    if isinstance(statement, Upsert):
-        statement = statement.by_dialect[connection.dialect.name]
-    return await connection.execute(statement, parameters)
+        return [row[0] for row in (await self._result(statement, parameters)).rows]
 
 
 class Transaction(Reader):
-    def __init__(self, connection: AsyncConnection, now: datetime) -> None:
-        self.connection = connection
+    def __init__(self, connection: Connection, now: datetime) -> None:
+        self.connection = connection.managed
+        self._run = connection.run
         self.topics: set[str] = set()
         self._now = now
 
@@ -66,12 +57,12 @@ class Transaction(Reader):
         """When the transaction began."""
         return self._now
 
-    async def _result(self, statement: Statement, parameters: Parameters) -> CursorResult[Any]:
-        return await run_statement(self.connection, statement, parameters)
+    async def _result(self, statement: Statement, parameters: Parameters) -> Result:
+        return await self._run(statement, parameters)
 
     async def execute(self, statement: Statement, parameters: Parameters = None) -> int:
         """Return how many rows a single statement changed. A list of parameters runs it once for each."""
-        return (await self._result(statement, parameters)).rowcount
+        return (await self._result(statement, parameters)).changed
 
     def notify(self, topic: str) -> None:
         """Tell the topic's subscribers, once this has committed."""

@@ -1,0 +1,87 @@
+"""Lends connections. They stay checked out of SQLAlchemy's pool, whose checkout costs as much as a query."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from sqlalchemy import Executable
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from perdure.db.dialects import Upsert
+from perdure.db.engines import STATEMENT_SECONDS, Engine
+from perdure.db.prepared import PreparedStatements, Result
+
+Statement = Executable | Upsert
+Parameters = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
+
+
+class Connection:
+    def __init__(self, managed: AsyncConnection, driver: Any, prepared: PreparedStatements | None, era: int) -> None:
+        self.managed, self.driver, self.era = managed, driver, era
+        self.is_broken = False
+        self._prepared, self._dialect = prepared, managed.dialect.name
+
+    async def run(self, statement: Statement, parameters: Parameters) -> Result:
+        if isinstance(statement, Upsert):
+            statement = statement.by_dialect[self._dialect]
+        is_many = isinstance(parameters, list | tuple) and bool(parameters)
+        names = tuple(parameters[0] if is_many else parameters or ())  # type: ignore[index,arg-type]
+        prepared = self._prepared and self._prepared.find(statement, names)
+        if prepared and not (is_many and prepared.keys):
+            try:
+                return await prepared.run(self.driver, parameters or {})
+            except OSError:
+                raise
+            except Exception as error:  # as SQLAlchemy would have raised it
+                is_lost = prepared.is_postgres and self.driver.is_closed()
+                raise DBAPIError(prepared.sql, None, error, connection_invalidated=is_lost) from None
+        result = await self.managed.execute(statement, parameters)
+        keys = tuple(result.keys()) if result.returns_rows else ()
+        if self._prepared:
+            self._prepared.note_use(statement, names, keys)
+        rows = result.all() if keys else ()
+        return Result(keys, rows, len(rows) if keys else result.rowcount)
+
+
+class Connections:
+    def __init__(self, engine: Engine, size: int) -> None:
+        self._pool = engine.pool
+        self._prepared = None if engine.behind_pooler else PreparedStatements(engine.pool.dialect)
+        self._free = asyncio.Semaphore(size)
+        self._idle: list[Connection] = []
+        self._era = 0
+
+    async def take(self) -> Connection:
+        if self._free.locked():
+            await asyncio.wait_for(self._free.acquire(), STATEMENT_SECONDS)
+        else:
+            await self._free.acquire()
+        try:
+            if self._idle:
+                return self._idle.pop()
+            era, managed = self._era, await self._pool.connect().start()
+            return Connection(managed, (await managed.get_raw_connection()).driver_connection, self._prepared, era)
+        except BaseException:
+            self._free.release()
+            raise
+
+    async def give_back(self, connection: Connection) -> None:
+        try:
+            if connection.is_broken or connection.era != self._era or connection.managed.invalidated:
+                await _discard(connection)
+            else:
+                self._idle.append(connection)
+        finally:
+            self._free.release()
+
+    async def drop_all(self) -> None:
+        """Close those that are idle now, and the rest as they come back."""
+        self._era += 1
+        idle, self._idle = self._idle, []
+        await asyncio.gather(*map(_discard, idle))
+
+
+async def _discard(connection: Connection) -> None:
+    await connection.managed.invalidate()
+    await connection.managed.close()
