@@ -6,6 +6,7 @@ import json
 import openai
 import pytest
 
+from perdure.api import limits
 from perdure.models.base import ModelError
 from tests.api.support import REFUND, on_sqlite
 from tests.protocols.support import Writer
@@ -244,3 +245,18 @@ async def test_the_protocol_can_be_turned_off(chats):
     for asking in (chat.ask("Hi"), chat.client.models.list()):
         with pytest.raises(openai.NotFoundError, match="openai_compatible"):
             await asking
+
+
+@on_sqlite
+async def test_a_large_request_counts_against_its_tenant_until_its_stream_ends(chats, ledger, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_HELD_BODY_BYTES_OF_A_TENANT", 3 * 1024**2)
+    chat, large = await chats(approvals={}), message("system", "x" * 2 * 1024**2)
+    chat.client.max_retries = 0
+    ledger.hold("refund")
+    stream = await chat.ask(large, REFUND, stream=True)
+    with pytest.raises(openai.RateLimitError):
+        await chat.ask(large, "Hi")
+    ledger.release("refund")
+    assert "".join([chunk.choices[0].delta.content or "" async for chunk in stream]) == "Refunded."
+    chat.client.max_retries = 2
+    assert await chat.text(large, "Hi") == "Hi"

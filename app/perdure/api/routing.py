@@ -1,11 +1,13 @@
 """How a feature declares its routes."""
 
 from collections.abc import Callable, Coroutine
+from contextlib import ExitStack
 from typing import Any
 
 from fastapi import APIRouter, Request, Response, params
 from fastapi.routing import APIRoute
 from starlette.datastructures import MutableHeaders
+from starlette.types import Receive, Scope, Send
 
 from perdure.api.auth import OPERATOR_PATH
 from perdure.api.body import BODY, parse_json
@@ -29,6 +31,17 @@ class _ParsedRequest(Request):
         return self.parsed
 
 
+class _Holding(Response):
+    """A body stays in memory for as long as its response is streamed."""
+
+    def __init__(self, response: Response, share: ExitStack) -> None:
+        self._response, self._share = response, share
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with self._share:
+            await self._response(scope, receive, send)
+
+
 class JsonRoute(APIRoute):
     def get_route_handler(self) -> _Handler:
         handle = self._parsing_handler()
@@ -39,13 +52,11 @@ class JsonRoute(APIRoute):
                 return await handle(request)
             if not hasattr(app.state, "body_room"):
                 app.state.body_room = BodyRoom()
-            with app.state.body_room.share(
-                (await app.authenticator.caller(request.scope)).who.tenant
-            ) as body.on_growth:
-                try:
-                    return await handle(request)
-                finally:
-                    body.on_growth = None
+            tenant = (await app.authenticator.caller(request.scope)).who.tenant
+            with ExitStack() as share:
+                body.on_growth = share.enter_context(app.state.body_room.share(tenant))
+                share.callback(setattr, body, "on_growth", None)
+                return _Holding(await handle(request), share.pop_all())
 
         return handle if self.methods == {"GET"} or self.path.startswith(OPERATOR_PATH) else handle_within_room
 

@@ -8,6 +8,7 @@ from perdure.errors import PerdureError, Unavailable
 from perdure.operations.reading import as_run
 from perdure.records import Run
 from perdure.runs import events, rows
+from perdure.runs.rows import RunRow
 from perdure.runtime import Runtime
 from perdure.tenants.principal import Principal
 
@@ -33,26 +34,33 @@ class Answer:
     async def pieces(self) -> AsyncGenerator[str]:
         """Once these run out, `run` and `holdups` are as they were at the end."""
         database, watcher, after = self._runtime.database, self._runtime.watcher, 0
+        row: RunRow | None = None
         with watcher.watch(self._who.tenant, self.run.id, every_event=self._is_live) as watch:
             while True:
-                found, is_over = [], False
+                found, is_over, is_fresh = [], False, row is None
                 try:
                     # The status is read first: if the run had stopped by then, all its events are in what follows.
-                    row = await rows.get(database, self._who.scope, self.run.id)
-                    self.holdups = await holdups_of(database, row)
+                    if row is None:
+                        row = await rows.get(database, self._who.scope, self.run.id)
+                        self.holdups = await holdups_of(database, row)
                     if (is_over := row.ended or bool(self.holdups)) or self._is_live:
                         found = await events.read(database, row, after, _EVENTS_AT_ONCE)
                     patience = database.poll_seconds * _POLLS_WHILE_QUEUED if row.status == "queued" else None
                 except Unavailable:
-                    is_over, patience = False, database.poll_seconds
+                    row, is_fresh, patience = None, True, database.poll_seconds
                 for event in found:
                     after = event.id
                     if piece := self._text.add(event):
                         yield piece
-                if len(found) == _EVENTS_AT_ONCE:
+                if row and is_over:
+                    if len(found) < _EVENTS_AT_ONCE:
+                        break
                     continue
-                if is_over:
-                    break
+                # The row holds the whole input, so it is not read again while only text arrives.
+                if not found or any(event.type != "model.delta" for event in found):
+                    row = None
+                if len(found) == _EVENTS_AT_ONCE or not (row or is_fresh):
+                    continue
                 if watcher.closing:
                     going_on = f"Run {self.run.id} goes on; GET /v1/runs/{self.run.id} will have its answer"
                     raise Unavailable(f"The server is stopping. {going_on}", code="draining")
