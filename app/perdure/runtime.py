@@ -5,7 +5,7 @@ import contextlib
 import importlib
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import TYPE_CHECKING, Literal, Self
 
@@ -185,12 +185,22 @@ class Runtime:
         check_modalities(request.input, definition.spec.accepted_inputs)
         await check_references(self.database, who.scope, request.input)
         chosen = chosen_run_id(who, run_id, idempotency_key)
-        submission = Submission(who, request, definition.version, self.queue, chosen or new_id("run"), bool(chosen))
         await self.versions.pin(tenant, definition)
-        submission = replace(submission, chat=chat or {}, limits=await tenant.get(get_limits))
-        worker = self.worker
-        with worker.reservation(who.tenant, submission.run_id) if worker else contextlib.nullcontext() as worker_id:
-            run, created = await self.database.transact(submit, replace(submission, worker_id=worker_id))
+        run_id, limits, worker = chosen or new_id("run"), await tenant.get(get_limits), self.worker
+        with worker.reservation(who.tenant, run_id) if worker else contextlib.nullcontext() as worker_id:
+            submission = Submission(
+                who,
+                request,
+                definition.version,
+                self.queue,
+                run_id,
+                repeatable=bool(chosen),
+                worker_id=worker_id,
+                limits=limits,
+                chat=chat or {},
+                has_key=idempotency_key is not None,
+            )
+            run, created = await self.database.transact(submit, submission)
             if worker and created and run.worker_id:
                 worker.start(run)
         return as_run(run, await pending_approvals(self.database, run)), created

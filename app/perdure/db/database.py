@@ -124,7 +124,9 @@ class Database(Reader):
         task = asyncio.create_task(work)
         self._under_way.add(task)
         task.add_done_callback(self._forget)
-        await asyncio.wait([task])
+        done = asyncio.get_running_loop().create_future()
+        task.add_done_callback(lambda _: done.done() or done.set_result(None))
+        await done
         return task.result()
 
     def _forget(self, task: asyncio.Task[Any]) -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from sqlalchemy import Column, Dialect, Float, Integer, String, TypeDecorator
+from sqlalchemy import Boolean, Column, Dialect, Float, Integer, String, TypeDecorator
 from sqlalchemy.types import NullType
 
 _USES_BEFORE_PREPARING = 2
@@ -93,7 +93,7 @@ class PreparedStatements:
         outputs = [
             (place, convert)
             for place, column in enumerate(columns)
-            if isinstance(column.type, TypeDecorator)
+            if isinstance(column.type, Boolean | TypeDecorator)
             and (convert := column.type.dialect_impl(dialect).result_processor(dialect, None))
         ]
         return Prepared(compiled.string, inputs, keys, outputs, dialect.name == "postgresql")
@@ -102,6 +102,6 @@ class PreparedStatements:
 def _is_simple(column: Any) -> bool:
     """Its value comes from the driver as we want it, or is converted without knowing the server's type."""
     kind = column.type
-    return isinstance(kind, String | Integer | TypeDecorator | NullType) or (
+    return isinstance(kind, String | Integer | Boolean | TypeDecorator | NullType) or (
         isinstance(kind, Float) and isinstance(column, Column)
     )

@@ -31,6 +31,7 @@ class Submission:
     """From a view that was checked for this very request. Otherwise they are read."""
     chat: Json = field(default_factory=dict)
     """Options that only a chat sets: the `history` its client sent, and `max_turns` of its session to recall."""
+    has_key: bool = False
 
 
 def chosen_run_id(who: Principal, run_id: str | None, idempotency_key: str | None) -> str | None:
@@ -77,6 +78,12 @@ async def _earlier(tx: Transaction, run: RunRow) -> RunRow | None:
     return earlier
 
 
+def _request_hash(submission: Submission) -> str:
+    """A program may pick a run up again by its id with `stream` where it used `run`. A key stands for a whole body."""
+    ignored = set() if submission.has_key else {"stream"}
+    return digest(submission.request.model_dump(mode="json", exclude_defaults=True, exclude=ignored) | submission.chat)
+
+
 def _new_run(tx: Transaction, submission: Submission) -> RunRow:
     who, request = submission.who, submission.request
     who.require("run")
@@ -94,11 +101,7 @@ def _new_run(tx: Transaction, submission: Submission) -> RunRow:
         user_id=who.user_id or request.user_id or "",
         session_id=request.session_id or new_id("ses"),
         started_by=who.name,
-        request_hash=digest(
-            request.model_dump(mode="json", exclude_defaults=True, exclude={"stream"}) | submission.chat
-        )
-        if submission.repeatable
-        else None,
+        request_hash=_request_hash(submission) if submission.repeatable else None,
         created_at=tx.now,
         start_at=request.start_at,
         options=request.model_dump(include={"stream", "improve"}, exclude_defaults=True) | submission.chat,

@@ -3,7 +3,7 @@
 A reply at `seq` keeps the next places for its calls, in order, so a call's place is its identity.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Self
 
@@ -58,7 +58,7 @@ class StepRow:
     def becomes(self, status: StepStatus, finished_at: datetime | None = None, **data: Any) -> Self:
         """The step in a new state. A value of None removes its key."""
         merged = {key: value for key, value in (self.data | data).items() if value is not None}
-        return replace(self, status=status, finished_at=finished_at, data=merged)
+        return type(self)(self.seq, self.kind, self.name, status, self.started_at, finished_at, merged)
 
 
 async def write(tx: Transaction, run: RunRow, changed: list[StepRow]) -> None:
