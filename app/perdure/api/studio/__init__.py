@@ -1,0 +1,55 @@
+"""Studio: static files, which use only the public API."""
+
+from pathlib import Path
+
+from fastapi import FastAPI
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, RedirectResponse, Response
+from starlette.routing import BaseRoute, Match
+from starlette.types import Receive, Scope, Send
+
+from perdure.api import cookies
+from perdure.api.studio.assets import bundled, custom_page
+from perdure.spec.config import Config
+
+__all__ = ["mount"]
+
+
+def mount(app: FastAPI, config: Config) -> None:
+    """Serve the page at `/`, and what it loads under `/studio/`. They hold no data, so they need no key."""
+    assets = bundled(Path(__file__).with_name("static"))
+    own_page = assets.pop("index.html")
+    custom = config.locate(config.studio.custom_ui) if config.studio.custom_ui else None
+    if custom:
+        custom_page(custom)  # a file that can't be read stops the start, not the first visitor
+
+    def show_page(request: Request) -> Response:
+        return (custom_page(custom) if custom else own_page).response(request.headers)
+
+    async def show_asset(request: Request) -> Response:
+        if not (asset := assets.get(request.path_params["name"])):
+            raise HTTPException(404)
+        return asset.response(request.headers)
+
+    app.add_route("/", show_page, include_in_schema=False)
+    app.add_route("/studio/credential", _has_credential, include_in_schema=False)
+    app.add_route("/studio/{name:path}", show_asset, include_in_schema=False)
+    app.router.routes.append(_BarePrefix())
+
+
+async def _has_credential(request: Request) -> Response:
+    """A script can't see the cookie, and asking the API without one would put an error in every newcomer's console."""
+    is_sent = bool(cookies.sent_with(request.scope)) or "authorization" in request.headers
+    return JSONResponse(is_sent, headers={"Cache-Control": "no-store"})
+
+
+class _BarePrefix(BaseRoute):
+    """`/team` goes to `/team/`, since the page's addresses are relative. A browser keeps the fragment."""
+
+    def matches(self, scope: Scope) -> tuple[Match, Scope]:
+        is_bare = scope["path"] == scope.get("root_path") and scope["method"] in ("GET", "HEAD")
+        return (Match.FULL if is_bare else Match.NONE), {}
+
+    async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await RedirectResponse(f"{scope['root_path']}/")(scope, receive, send)

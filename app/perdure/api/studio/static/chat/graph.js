@@ -1,0 +1,71 @@
+// The chosen agent and those that it can call, each with its skills and what it is doing now.
+import { h, put } from "../lib/dom.js";
+import { own } from "../lib/json.js";
+import { badge } from "../ui/controls.js";
+
+const STATES = {
+  "run.queued": ["queued", "Queued"],
+  "run.started": ["running", "Working"],
+  "model.started": ["running", "Thinking"],
+  "model.finished": ["running", "Working"],
+  "tool.started": ["running", "Working"],
+  "run.completed": ["completed", "Done"],
+  "run.failed": ["failed", "Failed"],
+  "run.cancelled": ["cancelled", "Stopped"],
+};
+
+export class AgentGraph {
+  #nodes = new Map();
+
+  /** `agents` are those of the pipeline, and `described` those of /v1/agents. */
+  constructor(root, agents, described) {
+    this.agents = agents;
+    this.described = described;
+    this.element = h("ul.graph", { "aria-label": "Agents" }, this.#node(root));
+  }
+
+  rest() {
+    for (const status of this.#nodes.values()) put(status, badge("idle"));
+  }
+
+  take(event) {
+    const state =
+      event.type === "run.waiting"
+        ? event.for.includes("approval")
+          ? ["pending", "Needs you"]
+          : ["waiting", "Waiting"]
+        : STATES[event.type];
+    if (!state) return;
+    // A plugin's private sub-agent is known only once it runs.
+    if (!this.#nodes.has(event.agent)) this.element.querySelector("ul").append(this.#node(event.agent));
+    put(this.#nodes.get(event.agent), badge(...state));
+  }
+
+  #node(name) {
+    if (this.#nodes.has(name)) return h("li", h("div.node.hint", `${name}, as above`));
+    const agent = own(this.agents, name) ?? { skills: [], mcps: [], sub_agents: [] };
+    const tools =
+      this.described.find((each) => each.name === name)?.tools.filter((tool) => tool.name !== "call_agent") ?? [];
+    const status = h("span", badge("idle"));
+    this.#nodes.set(name, status);
+    return h(
+      "li",
+      h(
+        "div.node",
+        { "data-agent": name },
+        h("header", h("strong.clip", name), status),
+        agent.model && h("p.hint.clip", agent.model),
+        h(
+          "p.tags",
+          agent.skills.map((skill) => h("span.tag.skill", h("span.unseen", "Skill "), skill)),
+          tools.slice(0, 6).map((tool) => h("span.tag", tool.name)),
+          tools.length > 6 && h("span.tag", `+${tools.length - 6}`),
+        ),
+      ),
+      h(
+        "ul",
+        agent.sub_agents.map((each) => this.#node(each)),
+      ),
+    );
+  }
+}

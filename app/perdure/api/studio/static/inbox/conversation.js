@@ -1,0 +1,71 @@
+// The conversation that led to an approval.
+import { get, getAll, path } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { argumentsLine, inputText, oneLine } from "../lib/format.js";
+import { asText } from "../lib/json.js";
+import { disclosure } from "../ui/controls.js";
+import { markdown } from "../ui/markdown.js";
+import { inputView } from "../ui/media.js";
+
+const EARLIER_RUNS = 5;
+const LATEST_STEPS = 20;
+
+/** The request stands on one line from the start, so that its arrival moves nothing. */
+export function conversation(approval) {
+  const request = h("span.clip.muted");
+  const details = disclosure("details.conversation", [h("span", "Conversation"), request], () => transcript(approval));
+  const observer = new IntersectionObserver(async (entries) => {
+    if (!entries.some((entry) => entry.isIntersecting)) return;
+    observer.disconnect();
+    const run = await get(path`runs/${approval.root_id}`).catch(() => null); // opening it shows the failure
+    if (run) request.textContent = `“${oneLine(inputText(run.input))}”`;
+  });
+  observer.observe(details);
+  return details;
+}
+
+async function transcript(approval) {
+  const { session_id, user_id, app_id, root_id, run_id, step } = approval;
+  const skipped = Math.max(0, step - LATEST_STEPS);
+  const [root, session, own, steps] = await Promise.all([
+    get(path`runs/${root_id}`),
+    get("runs", { session_id, user_id, app_id }),
+    run_id !== root_id && get(path`runs/${run_id}`),
+    getAll(path`runs/${run_id}/steps`, { cursor: skipped }),
+  ]);
+  // Another user may have a session of the same name.
+  const earlier = session.data.filter(
+    (run) =>
+      run.user_id === user_id && run.app_id === app_id && Date.parse(run.created_at) < Date.parse(root.created_at),
+  );
+  const said = (run) => line(run.user_id ?? run.started_by, inputView(run.input));
+  return h(
+    "ol.transcript",
+    earlier.length > EARLIER_RUNS && line("", h("p.hint", "Earlier messages are left out.")),
+    earlier
+      .slice(0, EARLIER_RUNS)
+      .reverse()
+      .map((run) => [said(run), run.output != null && line(run.agent, markdown(asText(run.output), run.id))]),
+    said(root),
+    own && line(`to ${own.agent}`, inputView(own.input)),
+    skipped > 0 && line("", h("p.hint", "Earlier steps are on the run's page.")),
+    steps.filter((each) => each.seq < step).map((each) => stepLine(approval, each)),
+  );
+}
+
+function stepLine(approval, step) {
+  if (step.kind === "model")
+    return step.message?.content
+      ? line(approval.agent, markdown(asText(step.message.content), approval.root_id))
+      : null;
+  return (
+    step.kind === "tool" &&
+    line(
+      "used",
+      h("p.code", `${step.name}(${argumentsLine(step.arguments)})`),
+      step.result && h("p.hint", oneLine(step.result, 400)),
+    )
+  );
+}
+
+const line = (who, ...content) => h("li", h("span.speaker", who), h("div", content));
