@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import shutil
 import signal
 import sys
@@ -11,6 +12,7 @@ from pathlib import Path
 
 from tests.chaos.audit import Audit
 from tests.chaos.experiment import Options, conduct
+from tests.chaos.markdown import markdown
 from tests.chaos.report import report
 from tests.support.programs import MissingService
 
@@ -39,13 +41,15 @@ def _parser():
     add("--patience", type=_at_least(1, float), help="give up after this many seconds in which no job has ended")
     add("--no-fence", action="store_true", help="break the fence in every worker: the audit should fail")
     add("--keep", action="store_true", help="keep the logs, the ledger and the evidence even if all is well")
+    add("--markdown", action="store_true", help="print the report as the Results section of docs/chaos.md")
     parser.set_defaults(**vars(Options()))
     return parser
 
 
 def main():
     arguments = vars(_parser().parse_args())
-    keep, options = arguments.pop("keep"), Options(**arguments)
+    keep, as_markdown = arguments.pop("keep"), arguments.pop("markdown")
+    options, load = Options(**arguments), os.getloadavg()[0]
     for number in (signal.SIGTERM, signal.SIGHUP):  # clean up as for Ctrl-C
         signal.signal(number, lambda *_: signal.raise_signal(signal.SIGINT))
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
@@ -64,14 +68,21 @@ def main():
         return 2
     audit = Audit(evidence)
     violations = audit.violations()
-    fence = ", with the fence off" if options.no_fence else ""
-    print(f"Seed {options.seed} on {options.database}{fence}, in {time.monotonic() - began:.0f} s\n")
-    print(report(audit, violations, options.lease))
+    cost = {
+        "Duration": f"{time.monotonic() - began:.0f} s",
+        "CPU of the clients and the audit": f"{time.process_time():.0f} s",
+        "Load average beforehand": f"{load:.1f}",
+    }
+    if as_markdown:
+        print(markdown(audit, violations, options, cost))
+    else:
+        print(f"Seed {options.seed} on {options.database}{', with the fence off' if options.no_fence else ''}\n")
+        print(report(audit, violations, options.lease, cost))
     failed = any(violations.values())
     if failed or keep:
         (folder / "evidence.json").write_text(json.dumps(vars(evidence)))
         (folder / "violations.json").write_text(json.dumps(violations, indent=2))
-        print(f"\nThe logs, the ledger and the evidence are in {folder}")
+        print(f"\nThe logs, the ledger and the evidence are in {folder}", file=sys.stderr)
     else:
         shutil.rmtree(folder)
     return int(failed)

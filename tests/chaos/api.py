@@ -3,64 +3,73 @@
 import asyncio
 import contextlib
 import json
+from typing import NamedTuple
 
-import httpx
+import aiohttp
 
 _TIMEOUT = 15
 _PAUSE = 0.2
 _MAX_FAILURES = 5
+_BROKEN = (aiohttp.ClientError, TimeoutError)
+
+
+def connections():
+    """One pool for all clients. aiohttp takes a fraction of httpx's CPU, which the fleet needs."""
+    timeout = aiohttp.ClientTimeout(sock_connect=_TIMEOUT, sock_read=_TIMEOUT)
+    return aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), timeout=timeout)
+
+
+class Answer(NamedTuple):
+    status: int
+    body: dict
 
 
 class Api:
-    def __init__(self, urls, keys, rng, evidence):
+    def __init__(self, http, urls, keys, rng, evidence):
         """`keys` are one tenant's, by the name of the person."""
-        self._urls, self._keys, self._rng, self._evidence = urls, keys, rng, evidence
+        self._http, self._urls, self._keys, self._rng, self._evidence = http, urls, keys, rng, evidence
         self._failures = 0
-        self._http = httpx.AsyncClient(timeout=_TIMEOUT, trust_env=False, verify=False)
-
-    async def aclose(self):
-        await self._http.aclose()
 
     async def send(self, method, path, **options):
-        while (response := await self.try_once(method, path, **options)) is None:
+        while (answer := await self.try_once(method, path, **options)) is None:
             pass
-        return response
+        return answer
 
     async def try_once(self, method, path, *, who="ann", expect=(200,), headers=None, **options):
-        """The response, or None if it is not known what became of the request."""
-        with contextlib.suppress(httpx.TransportError):
-            response = await self._http.request(method, self._url(path), headers=self._headers(who, headers), **options)
-            if await self._is_answer(response, expect):
-                return response
+        """The answer, or None if it is not known what became of the request."""
+        headers = self._headers(who, headers)
+        with contextlib.suppress(*_BROKEN):
+            async with self._http.request(method, self._url(path), headers=headers, **options) as response:
+                if await self._is_answer(response, expect):
+                    return Answer(response.status, json.loads(await response.read()))
         await asyncio.sleep(_PAUSE)
         return None
 
     async def events(self, run_id, after):
         """The id, type and data of each whole event on one connection, however that ends."""
         headers = self._headers("ann", {"Last-Event-ID": str(after)} if after else None)
-        with contextlib.suppress(httpx.TransportError):
-            async with self._http.stream("GET", self._url(f"/v1/runs/{run_id}/events"), headers=headers) as response:
+        with contextlib.suppress(*_BROKEN):
+            async with self._http.get(self._url(f"/v1/runs/{run_id}/events"), headers=headers) as response:
                 if await self._is_answer(response, (200,)):
                     fields = {}
-                    async for line in response.aiter_lines():
-                        if line:
-                            name, _, value = line.partition(":")
+                    async for line in response.content:
+                        if line.strip():
+                            name, _, value = line.partition(b":")
                             fields[name] = value.strip()
                             continue
-                        if "data" in fields:
-                            yield int(fields["id"]), fields["event"], json.loads(fields["data"])
+                        if b"data" in fields:
+                            yield int(fields[b"id"]), fields[b"event"].decode(), json.loads(fields[b"data"])
                         fields = {}
         await asyncio.sleep(_PAUSE)
 
     async def _is_answer(self, response, expect):
-        if response.status_code in expect:
+        if response.status in expect:
             return True
-        if response.status_code == 503:
+        if response.status == 503:
             return False
-        await response.aread()
-        what = f"{response.request.method} {response.url.path} gave {response.status_code}: {response.text}"
+        what = f"{response.method} {response.url.path} gave {response.status}: {await response.text()}"
         self._failures += 1
-        if response.status_code < 500 or self._failures > _MAX_FAILURES:
+        if response.status < 500 or self._failures > _MAX_FAILURES:
             raise Refused(what)
         self._evidence.surprises.append(what)
         return False

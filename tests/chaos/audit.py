@@ -1,21 +1,13 @@
 """Holds the evidence against the promises. Each check yields one line for each violation that it finds."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from itertools import pairwise
 
+from tests.chaos import audit_waits
 from tests.chaos.effects import CHARGE_SECONDS, MODEL, QUORUMS, WRITES
-from tests.chaos.evidence import run_of
+from tests.chaos.evidence import CLOCK_SLACK, grouped, run_of
+from tests.chaos.scenarios import BUILTINS, GRAPH
 from tests.support.client import ENDED
-
-_CLOCK_SLACK = 0.25
-"""Perdure stamps rows by its estimate of the database's clock, which a busy machine makes a little off."""
-
-
-def grouped(items, key):
-    groups = defaultdict(list)
-    for item in items:
-        groups[item[key] if isinstance(key, str) else key(item)].append(item)
-    return groups
 
 
 class Audit:
@@ -24,10 +16,17 @@ class Audit:
         self.runs = {run["id"]: run for run in evidence.runs}
         self.labelled = {run["label"]: run for run in evidence.runs}
         self.approvals = {approval["id"]: approval for approval in evidence.approvals}
-        self.journals = grouped((step for step in evidence.steps if step["status"] == "finished"), "run_id")
+        graphs = {run["id"] for run in evidence.runs if self.is_graph(run)}
+        finished = (step for step in evidence.steps if step["status"] == "finished" and step["run_id"] not in graphs)
+        self.journals = grouped(finished, "run_id")
         self.starts = [entry for entry in evidence.ledger if entry["phase"] == "start"]
         self.calls = grouped((entry for entry in evidence.ledger if entry["tool"] != MODEL), "ref")
-        self.votes = grouped(evidence.votes, lambda vote: vote["arguments"]["ref"])
+        self.votes = grouped(evidence.votes, lambda vote: vote["arguments"].get("ref"))
+
+    @staticmethod
+    def is_graph(run):
+        """It has no model and no tools, and so a check of its own."""
+        return run["agent"] == GRAPH
 
     def violations(self):
         return {title: list(check(self)) for title, check in CHECKS.items()}
@@ -57,7 +56,7 @@ class Audit:
                 yield f"{label} ended {told['status']}: {self.labelled.get(label, {}).get('error')}"
         for run in self.evidence.runs:
             journal = self.journals[run["id"]]
-            if run["status"] == "completed" and not _is_whole(journal, run["output"]):
+            if run["status"] == "completed" and not self.is_graph(run) and not _is_whole(journal, run["output"]):
                 yield f"{run['label']} is completed, but its journal does not lead to its output"
             for step in journal:
                 if step["kind"] == "tool" and not self._is_true(step):
@@ -65,7 +64,7 @@ class Audit:
 
     def decisions_lost(self):
         for vote in self.evidence.votes:
-            if vote["acknowledged"] and not self._was_recorded(vote):
+            if vote["acknowledged"] and not self.was_recorded(vote):
                 yield f"{vote['who']}'s {vote['decision']} of {vote['approval_id']} was acknowledged, and is not there"
         for approval_id, votes in grouped(self.evidence.votes, "approval_id").items():
             if len({vote["decision"] for vote in votes if vote["acknowledged"]}) > 1:
@@ -75,7 +74,7 @@ class Audit:
         """A call that started after its step had finished, unless it was caught in a freeze on its way out."""
         for entry in self.starts:
             step = self._step_of(entry)
-            if step and entry["at"] > step["finished_at"] + _CLOCK_SLACK and not self._was_frozen_on_its_way(entry):
+            if step and entry["at"] > step["finished_at"] + CLOCK_SLACK and not self._was_frozen_on_its_way(entry):
                 late = entry["at"] - step["finished_at"]
                 yield f"{entry['label']} step {step['seq']}: pid {entry['pid']} ran it {late:.2f} s after it finished"
 
@@ -124,7 +123,7 @@ class Audit:
             labels = list(dict.fromkeys(each["label"] for each in sent))
             for place, (before, label) in enumerate(pairwise(labels), 1):
                 free_at = self.labelled.get(before, {}).get("finished_at") or float("inf")
-                if any(entry["at"] < free_at - _CLOCK_SLACK for entry in starts[label]):
+                if any(entry["at"] < free_at - CLOCK_SLACK for entry in starts[label]):
                     yield f"{label} began before {before} had ended"
                 elif any(entry["history"] != labels[:place] for entry in starts[label] if entry["tool"] == MODEL):
                     yield f"{label} was not shown its session's history, {labels[:place]}"
@@ -159,7 +158,7 @@ class Audit:
         times = [min(vote["at"] for vote in votes) for votes in answers.values()]
         if lookups := [entry["asked_at"] for entry in self.calls.get(ref, ()) if entry["phase"] == "no_trace"]:
             for intent in self._intents(ref):
-                due = [at for at in lookups if at >= intent + CHARGE_SECONDS - _CLOCK_SLACK and at not in times]
+                due = [at for at in lookups if at >= intent + CHARGE_SECONDS - CLOCK_SLACK and at not in times]
                 times += due[:1]
         return times
 
@@ -173,11 +172,11 @@ class Audit:
             vote
             for vote in self.votes.get(ref, ())
             if vote["decision"] in ("approve", "edit")
-            and self._was_recorded(vote)
+            and self.was_recorded(vote)
             and self.approvals[vote["approval_id"]]["status"] == "approved"
         ]
 
-    def _was_recorded(self, vote):
+    def was_recorded(self, vote):
         approval = self.approvals.get(vote["approval_id"])
         return (
             approval is not None
@@ -190,6 +189,8 @@ class Audit:
     def _is_true(self, step):
         """A result is a sub-agent's answer, a receipt from the ledger, or an error that someone gave cause for."""
         data = step["data"]
+        if step["name"] in BUILTINS:  # what these gave has its own checks
+            return not data.get("is_error")
         if "child_run_id" in data:
             return data["result"] == self.runs.get(data["child_run_id"], {}).get("output")
         entries = self.calls.get(data["arguments"]["ref"], ())
@@ -197,7 +198,7 @@ class Audit:
         if any(entry["phase"] == phase and entry["receipt"] in data["result"] for entry in entries):
             return True
         approval = self.approvals.get(data.get("approval_id"), {})
-        return bool(data.get("is_error")) and approval.get("status") == "rejected"
+        return bool(data.get("is_error")) and approval.get("status") in ("rejected", "expired")
 
     def _journal(self, label):
         return self.journals[self.labelled[label]["id"]] if label in self.labelled else []
@@ -215,15 +216,15 @@ class Audit:
         finished_at = self._step_of(entry)["finished_at"]
         for outage in self.evidence.outages:
             is_its_freeze = (outage["how"], outage["pid"]) == ("frozen", entry["pid"])
-            if is_its_freeze and outage["at"] <= finished_at + _CLOCK_SLACK and finished_at <= outage["until"] + 1:
+            if is_its_freeze and outage["at"] <= finished_at + CLOCK_SLACK and finished_at <= outage["until"] + 1:
                 own = (each for each in self.starts if (each["pid"], each["label"]) == (entry["pid"], entry["label"]))
-                first = next((each for each in own if each["at"] >= outage["at"] + _CLOCK_SLACK), entry)
+                first = next((each for each in own if each["at"] >= outage["at"] + CLOCK_SLACK), entry)
                 if (first["turn"], first["tool"] == MODEL) == (entry["turn"], entry["tool"] == MODEL):
                     return True
         return False
 
     def calls_caught_in_a_freeze(self):
-        late = (e for e in self.starts if (step := self._step_of(e)) and e["at"] > step["finished_at"] + _CLOCK_SLACK)
+        late = (e for e in self.starts if (step := self._step_of(e)) and e["at"] > step["finished_at"] + CLOCK_SLACK)
         return sum(map(self._was_frozen_on_its_way, late))
 
 
@@ -251,6 +252,13 @@ CHECKS = {
     "Repeats with another key": Audit.keys_changed,
     "Sessions out of order": Audit.sessions_out_of_order,
     "Gaps in events": Audit.event_gaps,
+    "Timers early or never fired": audit_waits.timers_early_or_lost,
+    "Signals lost or used twice": audit_waits.signals_lost_or_repeated,
+    "Approval deadlines not kept": audit_waits.deadlines_not_kept,
+    "Answers not used exactly once": audit_waits.answers_not_used_once,
+    "Graphs gone astray": audit_waits.graphs_gone_astray,
+    "Webhooks lost or invented": audit_waits.webhooks_lost,
+    "Wrong webhook signatures and ids": audit_waits.webhooks_malformed,
     "Drains that did not exit 0": Audit.failed_drains,
     "Unexpected answers and exits": Audit.surprises,
 }

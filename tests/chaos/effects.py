@@ -6,21 +6,25 @@ Besides `tool`, `pid` and `at`, an entry has a `phase`:
 - `effect`: that call took effect
 - `gave_up`: it ended with no effect
 - `no_trace`: `reconcile` looked for a call and found nothing
+- `visit`: a graph's node got this far, with these `answers`
 
 A tool's entries carry the `ref` that the script gave the call, and a `receipt` that is new for each execution.
 """
 
 import json
+import mmap
 import time
 
 from tests.support.ledger import Ledger
 
-MODEL = "model"
-WRITES = ("ship", "notify", "charge", "refund", "wire")
-QUORUMS = {"refund": 1, "wire": 2}
+MODEL, NODE = "model", "node"
+WRITES = ("ship", "notify", "charge", "refund", "wire", "grant")
+QUORUMS = {"refund": 1, "wire": 2, "grant": 1}
 """The gated tools, and how many people must approve each."""
 CHARGE_SECONDS = 4
 """The timeout of `charge`. Only after it does `reconcile`'s "no trace" allow a repeat."""
+GRANT_SECONDS = 2
+"""How long people have to approve `grant`."""
 
 
 class Effects(Ledger):
@@ -37,10 +41,18 @@ class Effects(Ledger):
             file.seek(offset)
             return [json.loads(line) for line in file if line.startswith(b'{"tool"') and line.endswith(b"\n")]
 
-    def about(self, ref):
-        wanted = f'"ref": {json.dumps(ref)}'.encode()
+    def count_since(self, offset):
         with self._file.open("rb") as file:
-            return [json.loads(line) for line in file if wanted in line and line.endswith(b"\n")]
+            file.seek(offset)
+            return file.read().count(b"\n")
+
+    def about(self, ref):
+        """Searches the bytes, since going through a long ledger line by line takes many times as long."""
+        wanted, entries, end = f'"ref": {json.dumps(ref)}'.encode(), [], 0
+        with self._file.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
+            while (found := text.find(wanted, end)) >= 0 and (end := text.find(b"\n", found)) >= 0:
+                entries.append(json.loads(text[text.rfind(b"\n", 0, found) + 1 : end]))
+        return entries
 
     def is_first_time(self, name):
         """True once for each name, whichever process asks."""

@@ -1,21 +1,29 @@
 """All that the audit goes by. Times are seconds on this machine's one clock."""
 
 import json
+from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from sqlalchemy import NullPool, create_engine, text
+
+CLOCK_SLACK = 0.25
+"""Perdure stamps rows by its estimate of the database's clock, which a busy machine makes a little off."""
 
 
 @dataclass
 class Evidence:
     # What clients sent and were told.
     submitted: list = field(default_factory=list)
-    """Acknowledged runs, in order: `label`, `id`, `session`, and whether someone was to `follow` it."""
+    """Acknowledged runs, in order: `label`, `id`, `session`, `start_at`, and whether someone was to `follow` it."""
     endings: dict = field(default_factory=dict)
     """By label: the `status` and `output` that the client was left with, and the statuses `expected`."""
     votes: list = field(default_factory=list)
     """Every decision that was sent, whether or not it was `acknowledged`."""
+    signals: list = field(default_factory=list)
+    """In order: `run_id`, `payload`, when it was first `acknowledged_at`, and the `numbers` that its sends got."""
+    webhooks: list = field(default_factory=list)
+    """Every request that the receiver got: `id`, `body`, `at`, and whether it was `signed` and `accepted`."""
     followed: dict = field(default_factory=dict)
     """By run id: the `[id, type]` of each event that a follower got, over all its connections."""
     surprises: list = field(default_factory=list)
@@ -34,6 +42,7 @@ class Evidence:
     ledger: list = field(default_factory=list)
 
     # The database's rows, once it is all over.
+    database: str = ""
     runs: list = field(default_factory=list)
     steps: list = field(default_factory=list)
     approvals: list = field(default_factory=list)
@@ -42,8 +51,9 @@ class Evidence:
 
     def read_database(self, url):
         """With plain SQL, so that a fault in Perdure's own reading can't hide one in its writing."""
-        engine = create_engine(url.replace("postgresql://", "postgresql+psycopg://"), poolclass=NullPool)
-        with engine.connect() as connection:
+        with _connect(url) as connection:
+            kind = {"postgresql": "Postgres", "sqlite": "SQLite"}[connection.dialect.name]
+            self.database = f"{kind} {'.'.join(map(str, connection.dialect.server_version_info))}"
             for table, query in _QUERIES.items():
                 rows = connection.execute(text(query)).mappings()
                 setattr(self, table, [{name: _value(name, value) for name, value in row.items()} for row in rows])
@@ -51,10 +61,21 @@ class Evidence:
             run["label"] = json.loads(run.pop("input"))["label"]
 
 
+def has_webhooks_to_send(url):
+    with _connect(url) as connection:
+        return bool(connection.execute(text("SELECT 1 FROM perdure_deliveries WHERE due_at IS NOT NULL")).first())
+
+
+def _connect(url):
+    return create_engine(url.replace("postgresql://", "postgresql+psycopg://"), poolclass=NullPool).connect()
+
+
 _QUERIES = {
-    "runs": "SELECT id, root_id, status, input, output, error, finished_at, last_event_id FROM perdure_runs",
-    "steps": "SELECT run_id, seq, kind, name, status, finished_at, data FROM perdure_steps ORDER BY run_id, seq",
-    "approvals": "SELECT id, run_id, step, kind, status, arguments, votes FROM perdure_approvals",
+    "runs": "SELECT id, root_id, agent, status, input, output, error, finished_at, last_event_id FROM perdure_runs",
+    "steps": "SELECT run_id, seq, kind, name, status, started_at, finished_at, data FROM perdure_steps "
+    "ORDER BY run_id, seq",
+    "approvals": "SELECT id, run_id, step, kind, tool, status, arguments, votes, created_at, settled_at "
+    "FROM perdure_approvals",
     "events": "SELECT root_id, id, type, at, data FROM perdure_events ORDER BY root_id, id",
     "workers": "SELECT id, pid FROM perdure_workers",
 }
@@ -65,9 +86,16 @@ def _value(name, value):
         return None
     if name in ("input", "output", "error", "data", "arguments", "votes"):
         return json.loads(value)
-    if name in ("at", "finished_at"):
+    if name == "at" or name.endswith("_at"):
         return (datetime.fromisoformat(value).replace(tzinfo=UTC) if isinstance(value, str) else value).timestamp()
     return value
+
+
+def grouped(items, key):
+    groups = defaultdict(list)
+    for item in items:
+        groups[item[key] if isinstance(key, str) else key(item)].append(item)
+    return groups
 
 
 def run_of(event):

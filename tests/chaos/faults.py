@@ -32,7 +32,7 @@ class Saboteur:
             for member in rng.sample(self._fleet.members, len(self._fleet.members)):
                 async with self._fleet.holding(member) as process:
                     await self._fleet.drain(process)
-                    await self._fleet.start(member)
+                    await self._fleet.start(member, afresh=new_release)
 
     async def deploy_new_version(self, rng):
         await self.deploy(rng, new_release=True)

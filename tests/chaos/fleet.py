@@ -5,8 +5,9 @@ import contextlib
 import time
 from dataclasses import dataclass, field
 
-import httpx
+import aiohttp
 
+from tests.chaos.forked import Forked
 from tests.support.processes import Process, free_port
 from tests.support.waiting import PATIENCE, async_until
 
@@ -19,7 +20,7 @@ class Member:
 
     command: tuple
     port: int = field(default_factory=free_port)
-    process: Process | None = None
+    process: Process | Forked | None = None
     busy: asyncio.Lock = field(default_factory=asyncio.Lock)
     """Held by the fault that is working on it."""
 
@@ -44,16 +45,22 @@ class Fleet:
         commands = [("serve", "--no-worker"), ("serve",), *[("worker",)] * workers]
         self.members = [Member(command) for command in commands]
         self.release = 1
+        self._forks = []
 
-    async def start(self, member):
-        """A process that starts while the database is down exits, so try again."""
+    def close(self):
+        for process in self._forks:
+            process.kill()
+
+    async def start(self, member, *, afresh=False):
+        """A process that starts while the database is down exits, so try again. `afresh` is in a new interpreter."""
         deadline = time.monotonic() + 2 * PATIENCE
         port = ("--port" if member.serves else "--health-port", member.port)
-        async with httpx.AsyncClient(base_url=member.url, trust_env=False, verify=False) as http:
+        async with aiohttp.ClientSession(member.url, timeout=aiohttp.ClientTimeout(5)) as http:
 
             async def is_ready():
-                with contextlib.suppress(httpx.TransportError):
-                    return (await http.get("/readyz" if member.serves else "/healthz")).is_success
+                with contextlib.suppress(aiohttp.ClientError, TimeoutError):
+                    async with http.get("/readyz" if member.serves else "/healthz") as response:
+                        return response.ok
                 return False
 
             while not (member.process and member.process.alive and await is_ready()):
@@ -62,10 +69,19 @@ class Fleet:
                 if time.monotonic() > deadline + (PATIENCE if running else 0):
                     raise RuntimeError(f"{member.process.name} did not start:\n{member.process.log[-2000:]}")
                 if not running:
-                    member.process = self._deployment.spawn(*member.command, *port, env={"CHAOS_RELEASE": self.release})
+                    member.process = self._spawn((*member.command, *port), afresh)
                 await asyncio.sleep(0.1)
         if member.works:
             self._evidence.lives.append({"pid": member.process.pid, "ready_at": time.time()})
+
+    def _spawn(self, arguments, afresh):
+        deployment, release = self._deployment, {"CHAOS_RELEASE": self.release}
+        if afresh:
+            return deployment.spawn(*arguments, env=release)
+        env = {name: str(value) for name, value in (deployment.environment | release).items() if value is not None}
+        log_path = deployment.folder / f"{arguments[0]}-fork-{len(self._forks) + 1}.log"
+        self._forks.append(Forked(arguments, log_path, deployment.folder, env))
+        return self._forks[-1]
 
     @contextlib.asynccontextmanager
     async def holding(self, member):

@@ -1,12 +1,14 @@
-"""The people in a job: who submits, follows, cancels and resumes it, its approvers, and the operator."""
+"""The people in a job: who submits, follows, signals, cancels and resumes it, its approvers, and the operator."""
 
 import asyncio
 import contextlib
+import secrets
 import time
+from datetime import UTC, datetime
 
 from tests.chaos.api import Refused
 from tests.chaos.effects import QUORUMS
-from tests.chaos.scenarios import AGENT
+from tests.chaos.scenarios import SIGNAL
 from tests.support.client import ENDED
 
 PEOPLE = ("ann", "bob")
@@ -24,19 +26,22 @@ class People:
                 for plan in job.plans:
                     run_id = await self._submit(job, plan)
                     group.create_task(self._see_through(run_id, plan))
+                    group.create_task(self._signal(run_id, plan))
                     if plan.follow:
                         group.create_task(self._follow(run_id))
         except* Refused as refusals:
             self._evidence.surprises += [f"{job.label}: {refusal}" for refusal in refusals.exceptions]
 
     async def _submit(self, job, plan):
-        body = {"agent": AGENT, "input": plan.input, "session_id": job.label, "stream": plan.follow}
+        body = {"agent": plan.agent, "input": plan.input, "session_id": job.label, "stream": plan.follow}
+        if start_at := plan.start_in and time.time() + plan.start_in:
+            body["start_at"] = datetime.fromtimestamp(start_at, UTC).isoformat()
         request = {"json": body, "headers": {"Idempotency-Key": plan.label}, "expect": (200, 201)}
         sends = 2 if self._rng.random() < 0.05 else 1  # an impatient double click
         responses = await asyncio.gather(*(self._api.send("POST", "/v1/runs", **request) for _ in range(sends)))
-        for run_id in {response.json()["id"] for response in responses}:
+        for run_id in {response.body["id"] for response in responses}:
             self._evidence.submitted.append(
-                {"label": plan.label, "id": run_id, "session": job.label, "follow": plan.follow}
+                {"label": plan.label, "id": run_id, "session": job.label, "follow": plan.follow, "start_at": start_at}
             )
         return run_id
 
@@ -45,7 +50,7 @@ class People:
         run = {"status": "queued"}
         if plan.cancel:
             await asyncio.sleep(self._rng.uniform(0, 1.2))
-            run = (await self._api.send("POST", f"{path}/cancel")).json()
+            run = (await self._api.send("POST", f"{path}/cancel")).body
             if run["status"] not in ENDED:
                 raise Refused(f"{run_id} is {run['status']} after a cancel")
         while run["status"] not in ENDED or (plan.resume and run["status"] != "completed" and resumes < _MAX_RESUMES):
@@ -53,10 +58,35 @@ class People:
                 await asyncio.sleep(self._rng.uniform(1, 2))
                 # Never sent again blindly: on a run that has gone on to ask, `resume` rejects what is pending.
                 resumes += bool(await self._api.try_once("POST", f"{path}/resume", json={}))
-            run = (await self._api.send("GET", path, params={"wait": 5})).json()
+            run = (await self._api.send("GET", path, params={"wait": 5})).body
             await asyncio.gather(*(self._answer(approval, plan) for approval in run["approvals"]))
         expected = ["completed", "cancelled"] if plan.cancel and not plan.resume else ["completed"]
         self._evidence.endings[plan.label] = {"status": run["status"], "output": run["output"], "expected": expected}
+
+    async def _signal(self, run_id, plan):
+        """A sender may send the same signal twice at once, and again later. A run that has ended refuses a new one."""
+        path = f"/v1/runs/{run_id}/signals/{SIGNAL}"
+
+        async def send(signal):
+            headers = {"Idempotency-Key": signal["payload"]}
+            response = await self._api.send("POST", path, json=signal["payload"], headers=headers, expect=(200, 409))
+            if response.status == 200:
+                signal["acknowledged_at"] = signal["acknowledged_at"] or time.time()
+            elif response.body["error"]["code"] != "run_ended":
+                raise Refused(f"{path} gave {response.body}")
+            signal["numbers"].append(response.body.get("number"))
+
+        sent = []
+        for number, pause in enumerate(plan.signals):
+            await asyncio.sleep(self._rng.uniform(*pause))
+            signal = {"run_id": run_id, "payload": f"{plan.label}#{number}", "acknowledged_at": None, "numbers": []}
+            self._evidence.signals.append(signal)
+            sent.append(signal)
+            await asyncio.gather(*(send(signal) for _ in range(self._rng.choice([1, 1, 2]))))
+        for signal in sent:
+            if self._rng.random() < 0.5:
+                await asyncio.sleep(self._rng.uniform(0, 1))
+                await send(signal)
 
     async def _follow(self, run_id):
         """Reconnects until it has seen the run's own end. It also hangs up now and then of its own accord."""
@@ -75,7 +105,15 @@ class People:
         if approval["kind"] == "unknown_outcome":
             await self._look_into(approval)
             return
+        if approval["expires_at"]:
+            await self._dawdle(approval, plan)
+            return
         await asyncio.sleep(self._rng.uniform(0, 2 if self._rng.random() < 0.2 else 0.2))
+        if approval["kind"] == "input":
+            people = PEOPLE[: self._rng.choice([1, 1, 2])]
+            answers = [{"decision": "respond", "message": f"answer {secrets.token_hex(6)}"} for _ in people]
+            await self._vote_together(approval, answers)
+            return
         shown = approval["arguments"]
         approve = {"decision": "approve", "arguments": shown}
         edit = {"decision": "edit", "arguments": shown | {"amount": self._rng.randrange(1, 40)}}
@@ -88,6 +126,14 @@ class People:
             race = self._rng.sample([approve, edit, reject], 2)
             decisions = {"approve": [approve], "edit": [edit], "reject": [reject], "race": race}[plan.deciding]
         await self._vote_together(approval, decisions)
+
+    async def _dawdle(self, approval, plan):
+        left = datetime.fromisoformat(approval["expires_at"]).timestamp() - time.time()
+        if plan.deciding == "ignore":
+            await asyncio.sleep(max(left, 0) + 0.5)
+        else:
+            await asyncio.sleep(left + self._rng.uniform(-0.6, 0.6))
+            await self._vote_together(approval, [{"decision": "approve"}])
 
     async def _look_into(self, approval):
         """The operator says what the ledger says, once no living process has the request on its way."""
@@ -113,6 +159,7 @@ class People:
             "who": who,
             "decision": decision["decision"],
             "arguments": decision.get("arguments", approval["arguments"]),
+            "message": decision.get("message"),
             "release": approval["summary"],
             "at": time.time(),
             "acknowledged": False,
@@ -120,4 +167,4 @@ class People:
         self._evidence.votes.append(vote)
         path = f"/v1/approvals/{approval['id']}/decision"
         response = await self._api.send("POST", path, who=who, json=decision, expect=(200, 409))
-        vote["acknowledged"] = response.status_code == 200
+        vote["acknowledged"] = response.status == 200

@@ -3,19 +3,25 @@
 from collections import Counter
 from statistics import median
 
+from tests.chaos.audit_waits import timers
 from tests.chaos.effects import MODEL, WRITES
 from tests.chaos.takeover import ALLOWANCE, takeovers
 
 _EXAMPLES = 3
 
 
-def report(audit, violations, lease):
+def report(audit, violations, lease, cost=None):
+    happened, counts, timing = tables(audit, violations, lease)
+    return "\n\n".join([*map(_table, (happened, counts, timing | (cost or {}))), *examples(violations)])
+
+
+def tables(audit, violations, lease):
     counts = {title: len(found) for title, found in violations.items()}
-    sections = [_table(_what_happened(audit)), _table(counts), _table(_timing(audit.evidence, lease))]
-    sections += [
-        "\n  ".join([f"{title}, such as:", *found[:_EXAMPLES]]) for title, found in violations.items() if found
-    ]
-    return "\n\n".join(sections)
+    return _what_happened(audit) | _waits(audit), counts, _timing(audit.evidence, lease)
+
+
+def examples(violations):
+    return ["\n  ".join([f"{title}, such as:", *found[:_EXAMPLES]]) for title, found in violations.items() if found]
 
 
 def _what_happened(audit):
@@ -40,6 +46,21 @@ def _what_happened(audit):
         "Calls begun late, on thawing": audit.calls_caught_in_a_freeze(),
         "Writes that landed twice": sum(count > 1 for count in landed.values()),
         "Runs followed by SSE": len(evidence.followed),
+    }
+
+
+def _waits(audit):
+    evidence = audit.evidence
+    signals = [signal for signal in evidence.signals if signal["acknowledged_at"]]
+    repeated = sum(len(signal["numbers"]) > 1 for signal in signals)
+    refused = sum(not request["accepted"] for request in evidence.webhooks)
+    accepted = Counter(request["id"] for request in evidence.webhooks if request["accepted"])
+    return {
+        "Timers fired": sum(fired_at is not None for _, _, fired_at in timers(audit)),
+        "Signals": f"{len(signals)}, of which {repeated} sent more than once",
+        "Approvals that expired": sum(approval["status"] == "expired" for approval in evidence.approvals),
+        "Runs of a user's graph": sum(map(audit.is_graph, evidence.runs)),
+        "Webhooks": f"{len(accepted)}, with {refused} failed requests and {accepted.total() - len(accepted)} repeats",
     }
 
 

@@ -4,14 +4,18 @@ import json
 import random
 from dataclasses import dataclass, field, replace
 
-from tests.chaos.effects import QUORUMS
+from tests.chaos.effects import GRANT_SECONDS, QUORUMS
 
-AGENT = "clerk"
-_TOOLS = ["lookup", "survey", "reserve", "ship", "notify", "charge", "refund", "wire"]
-_COMMON = {"model": "python/world:model", "system_prompt": "Play the script.", "tools": _TOOLS}
+AGENT, GRAPH = "clerk", "workflow"
+BUILTINS = ["sleep", "wait_for_signal", "ask_human"]
+SIGNAL = "shipped"
+_TOOLS = ["lookup", "survey", "reserve", "ship", "notify", "charge", "refund", "wire", "grant"]
+_COMMON = {"model": "python/world:model", "system_prompt": "Play the script.", "tools": _TOOLS, "builtins": BUILTINS}
+_GATES = {name: {"quorum": quorum} for name, quorum in QUORUMS.items()} | {"grant": {"expires_in": GRANT_SECONDS}}
 AGENTS = {
-    # Only the top agent has gates: they must pass down.
-    AGENT: {**_COMMON, "agents": ["helper"], "approvals": {name: {"quorum": n} for name, n in QUORUMS.items()}},
+    # Only the top agents have gates: they must pass down.
+    AGENT: {**_COMMON, "agents": ["helper"], "approvals": _GATES},
+    GRAPH: {"graph": "flow:graph", "agents": ["deputy"], "approvals": _GATES},
     "helper": {**_COMMON, "agents": ["deputy"]},
     "deputy": _COMMON,
 }
@@ -31,15 +35,22 @@ class Plan:
 
     turns: tuple
     deciding: str = "approve"
-    """What people do when a gate asks: `approve`, `edit`, `reject` or `race`."""
+    """What people do when a gate asks: `approve`, `edit`, `reject`, `race`, `ignore` or `last_moment`."""
     cancel: bool = False
     resume: bool = False
     """Whenever it is found cancelled or failed."""
     follow: bool = False
+    start_in: float = 0
+    signals: tuple = ()
+    """For each signal, the least and most seconds that pass before it is sent."""
+    agent: str = AGENT
+    """The turns of a graph are those of its child."""
     label: str = ""
 
     @property
     def input(self):
+        if self.agent == GRAPH:
+            return json.dumps({"label": self.label, "child": _script(f"{self.label}/child", self.turns)})
         return _script(self.label, self.turns)
 
 
@@ -63,6 +74,10 @@ def sub_agent(name, *turns):
 LOOKUP, SURVEY, SHIP, NOTIFY, CHARGE = map(Call, ("lookup", "survey", "ship", "notify", "charge"))
 RESERVE, FLAKY_RESERVE = Call("reserve", {"flaky": False}), Call("reserve", {"flaky": True})
 REFUND, WIRE = Call("refund", {"amount": 40}), Call("wire", {"amount": 9000})
+GRANT, ASK, SLEEP = Call("grant"), Call("ask_human"), Call("sleep", {"seconds": 2})
+AWAIT = Call("wait_for_signal", {"name": SIGNAL})
+AWAIT_BRIEFLY = Call("wait_for_signal", {"name": SIGNAL, "timeout_seconds": 1})
+AT_ONCE, RACING, LATER = (0, 0), (0, 0.5), (0.5, 2.5)
 
 SCENARIOS = {
     # name: (weight, the session's runs)
@@ -87,6 +102,18 @@ SCENARIOS = {
     "throttled_model": (1, [run(SHIP, ["throttled", LOOKUP])]),
     "failed_model": (2, [run(NOTIFY, ["refused", SHIP], resume=True)]),
     "followed": (6, [run(LOOKUP, [SHIP, RESERVE], REFUND, follow=True)]),
+    "slept": (3, [run([SLEEP, NOTIFY])]),
+    "resumed_sleep": (1, [run(SLEEP, cancel=True, resume=True)]),
+    "started_later": (2, [run(NOTIFY, start_in=2), run(LOOKUP)]),
+    "early_signals": (2, [run(AWAIT, AWAIT, start_in=1, signals=(AT_ONCE, AT_ONCE))]),
+    "racing_signals": (3, [run(AWAIT, [AWAIT, NOTIFY], signals=(RACING, RACING))]),
+    "signal_or_timeout": (2, [run(AWAIT_BRIEFLY, AWAIT_BRIEFLY, signals=(LATER,))]),
+    "signalled_tree": (1, [run(sub_agent("helper", AWAIT), signals=(LATER,))]),
+    "expired": (2, [run(GRANT, deciding="ignore")]),
+    "nearly_expired": (2, [run(GRANT, deciding="last_moment")]),
+    "asked": (1, [run(ASK)]),
+    "graph": (2, [run(NOTIFY, agent=GRAPH)]),
+    "resumed_graph": (1, [run(REFUND, agent=GRAPH, cancel=True, resume=True)]),
 }
 
 
@@ -116,5 +143,8 @@ def _script(label, turns):
 
 
 def _function(call, ref):
-    own = {"prompt": _script(ref, call.turns)} if call.turns else {"ref": ref}
+    if call.tool in BUILTINS:
+        own = {"question": ref} if call == ASK else {}
+    else:
+        own = {"prompt": _script(ref, call.turns)} if call.turns else {"ref": ref}
     return {"name": call.tool, "arguments": json.dumps(own | call.arguments)}

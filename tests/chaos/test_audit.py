@@ -2,83 +2,13 @@
 
 import pytest
 
+from tests.chaos import test_audit_waits
 from tests.chaos.audit import CHECKS, Audit
 from tests.chaos.effects import CHARGE_SECONDS
-from tests.chaos.evidence import Evidence
 from tests.chaos.faults import FAULTS, schedule
+from tests.chaos.records import PID, Record, found
 from tests.chaos.scenarios import SCENARIOS, workload
 from tests.chaos.takeover import takeovers
-
-PID = 100
-
-
-class Record(Evidence):
-    """A session of two runs. `a` makes one call, approved if it is gated, at time 3. `b` only answers."""
-
-    def __init__(self, tool="refund"):
-        super().__init__()
-        self.arguments = {"ref": "a/0.0", "amount": 40}
-        self.tool = tool
-        self._run("a", finished_at=21, follow=True)
-        self._reply("a", 1, turn=0, at=1, saw=[], calls=[{}])
-        if tool in ("refund", "wire"):
-            self.ask("gate", "tool_call", at=2, voters=["ann", "bob"] if tool == "wire" else ["ann"])
-        self.event("a", "tool.started", 3, step=2, arguments=self.arguments)
-        self.execute(at=3)
-        self._step("a", 2, "tool", 19, arguments=self.arguments, result="receipt 3")
-        self._reply("a", 3, turn=1, at=20, saw=["a0", "receipt 3"])
-        self._run("b", finished_at=31, follow=False)
-        self._reply("b", 1, turn=0, at=30, saw=[])
-        self.runs[0]["output"] = self.endings["a"]["output"] = "a1"
-        self.followed["a"] = [[event["id"], event["type"]] for event in self.events if event["root_id"] == "a"]
-        self.drains.append({"name": "worker-1", "status": 0, "seconds": 1})
-
-    def ask(self, name, kind, at, voters=("ann",)):
-        votes = [{"principal": who, "decision": "approve"} for who in voters]
-        self.approvals.append({"id": name, "status": "approved", "arguments": self.arguments, "votes": votes})
-        vote = {"approval_id": name, "kind": kind, "decision": "approve", "arguments": self.arguments, "at": at}
-        self.votes += [vote | {"who": who, "release": "1", "acknowledged": True} for who in voters]
-
-    def execute(self, at, **changes):
-        common = {"tool": self.tool, "pid": PID, "at": at, "ref": "a/0.0", "receipt": f"receipt {at}"}
-        start = {"phase": "start", "label": "a", "turn": 0, "key": "k", "release": "1", "arguments": self.arguments}
-        self.ledger += [common | start | changes, common | {"phase": "effect"}]
-
-    def call_model(self, label, turn, at, saw):
-        history = ["a"] if label == "b" else []
-        entry = {"tool": "model", "phase": "start", "pid": PID, "at": at, "label": label, "turn": turn}
-        self.ledger.append(entry | {"saw": saw, "history": history})
-
-    def find_no_trace(self, at):
-        self.ledger.append({"tool": "charge", "phase": "no_trace", "ref": "a/0.0", "asked_at": at})
-
-    def event(self, label, kind, at, **data):
-        (run,) = (run for run in self.runs if run["id"] == label)
-        run["last_event_id"] += 1
-        self.events.append({"root_id": label, "id": run["last_event_id"], "type": kind, "at": at, "data": data})
-
-    def entry(self, tool, **wanted):
-        return next(each for each in self.ledger if (wanted | {"tool": tool}).items() <= each.items())
-
-    def _run(self, label, finished_at, follow):
-        ending = {"status": "completed", "output": f"{label}0"}
-        names = {"id": label, "label": label}
-        self.runs.append(names | ending | {"root_id": label, "finished_at": finished_at, "last_event_id": 0})
-        self.submitted.append(names | {"session": "s", "follow": follow})
-        self.endings[label] = ending | {"expected": ["completed"]}
-
-    def _reply(self, label, seq, turn, at, saw, calls=()):
-        self.call_model(label, turn, at, saw)
-        self._step(label, seq, "model", at + 0.5, message={"content": f"{label}{turn}", "tool_calls": calls})
-
-    def _step(self, label, seq, kind, at, **data):
-        step = {"run_id": label, "seq": seq, "kind": kind, "status": "finished", "finished_at": at, "data": data}
-        self.steps.append(step)
-        self.event(label, f"{kind}.finished", at, step=seq)
-
-
-def found(record):
-    return {title for title, lines in Audit(record).violations().items() if lines}
 
 
 def _contradict(record):
@@ -158,7 +88,7 @@ def test_a_violation_is_caught(title, tool, spoil):
 
 
 def test_every_check_is_shown_to_fail():
-    assert {title for title, _, _ in VIOLATIONS} == CHECKS.keys()
+    assert {title for title, *_ in VIOLATIONS + test_audit_waits.VIOLATIONS} == CHECKS.keys()
 
 
 def test_a_repeat_that_the_operator_authorised_is_no_violation():

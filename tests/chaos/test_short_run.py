@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from multiprocessing import forkserver
 
 import psutil
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from tests.chaos.audit import Audit
 from tests.chaos.experiment import Options, conduct
 from tests.chaos.faults import FAULTS
+from tests.chaos.markdown import markdown
 from tests.chaos.report import report
 from tests.support.environment import REPOSITORY
 
@@ -16,7 +18,8 @@ from tests.support.environment import REPOSITORY
 @pytest.mark.timeout(600)  # only ever reached by a failure, or on a very busy machine
 def test_the_promises_hold_under_every_kind_of_fault(tmp_path):
     options = Options(seed=1, runs=80, faults=len(FAULTS), workers=1, tenants=2)
-    before = set(psutil.Process().children())
+    forkserver.ensure_running()  # it stays, for other tests
+    before = set(psutil.Process().children(recursive=True))
 
     evidence = conduct(options, tmp_path)
 
@@ -26,7 +29,10 @@ def test_the_promises_hold_under_every_kind_of_fault(tmp_path):
     assert len(evidence.endings) >= options.runs
     assert {fault["kind"] for fault in evidence.faults} == FAULTS.keys()
     assert any(event["type"] == "run.taken_over" for event in evidence.events)
-    assert set(psutil.Process().children()) <= before
+    assert {"approval.expired", "signal.received", "node.finished"} <= {event["type"] for event in evidence.events}
+    assert {request["accepted"] for request in evidence.webhooks} == {True, False}
+    assert markdown(audit, violations, options, {}).startswith('## Results\n\n`make chaos ARGS="--runs 80 --faults 8')
+    assert set(psutil.Process().children(recursive=True)) <= before
 
 
 def test_the_fence_can_still_be_switched_off():

@@ -139,3 +139,9 @@ async def refund(ref: str, amount: int, ctx: ToolContext) -> str:
 def wire(ref: str, amount: int, ctx: ToolContext) -> str:
     """A gated sync write, which needs two people."""
     return _Execution("wire", ctx, ref=ref, amount=amount).run_blocking()
+
+
+@tool
+async def grant(ref: str, ctx: ToolContext) -> str:
+    """A gated write, whose approval expires."""
+    return await _Execution("grant", ctx, ref=ref).run()

@@ -32,8 +32,8 @@ SHORT_LEASE = 1.0
 LONG_LEASE = 120.0
 """For one that must keep it, however busy the machine is."""
 
-_CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["tests.faults.preload"])
+CONTEXT = multiprocessing.get_context("forkserver")
+CONTEXT.set_forkserver_preload(["tests.faults.preload"])
 
 
 async def start_engine(engines, *, lease=LONG_LEASE, without=(), work=100, **settings):
@@ -51,7 +51,7 @@ class Fork:
 
     def __init__(self, function, *arguments, **options):
         given = (os.environ.get(FOLDER_VARIABLE, ""), function, arguments, options)
-        self._process = _CONTEXT.Process(target=_main, args=given, daemon=True)
+        self._process = CONTEXT.Process(target=_main, args=given, daemon=True)
         self._process.start()
         self.pid = self._process.pid
 

@@ -2,12 +2,17 @@
 
 import gc
 import importlib
+import pkgutil
 
 for _name in (
     *("aiosqlite", "asyncpg", "psycopg_pool", "pytest"),
     *("sqlalchemy.dialects.postgresql.asyncpg", "sqlalchemy.dialects.sqlite.aiosqlite"),
     *("langgraph.checkpoint.postgres.aio", "langgraph.checkpoint.sqlite.aio"),
     *("perdure.worker.worker", "tests.faults.forks", "tests.faults.scenario"),
+    *("uvloop", "aiohttp", "jsonschema", "perdure.cli.app", "perdure.api.server", "tests.chaos.forked"),
 ):
     importlib.import_module(_name)
+for _package in ("perdure.api.routes", "perdure.cli.commands", "perdure.worker.jobs", "perdure.worker.sweeps"):
+    for _module in pkgutil.iter_modules(importlib.import_module(_package).__path__):
+        importlib.import_module(f"{_package}.{_module.name}")
 gc.freeze()

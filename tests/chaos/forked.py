@@ -1,0 +1,54 @@
+"""The `perdure` command, forked from a process that has done its imports. Those are most of what a start costs."""
+
+import os
+import signal
+import sys
+
+from perdure.cli import main
+from tests.faults.forks import CONTEXT
+
+
+class Forked:
+    """What the fleet uses of `tests.support.processes.Process`."""
+
+    def __init__(self, arguments, log_path, cwd, env):
+        self.name, self._log_path = log_path.stem, log_path
+        log_path.touch()
+        given = ([str(argument) for argument in arguments], log_path, cwd, env)
+        self._process = CONTEXT.Process(target=_become_perdure, args=given, daemon=True)
+        self._process.start()
+        self.pid, self.terminate = self._process.pid, self._process.terminate
+
+    @property
+    def log(self):
+        return self._log_path.read_text(errors="replace")
+
+    @property
+    def alive(self):
+        return self._process.is_alive()
+
+    def wait(self):
+        self._process.join()
+        return self._process.exitcode
+
+    def freeze(self):
+        os.kill(self.pid, signal.SIGSTOP)
+
+    def thaw(self):
+        os.kill(self.pid, signal.SIGCONT)
+
+    def kill(self):
+        self._process.kill()
+        self._process.join()
+
+
+def _become_perdure(arguments, log_path, cwd, env):
+    os.setsid()
+    os.chdir(cwd)
+    os.environ.clear()
+    os.environ.update(env)
+    with log_path.open("ab") as log:
+        for stream in (1, 2):
+            os.dup2(log.fileno(), stream)
+    sys.argv = ["perdure", *arguments]
+    main()
