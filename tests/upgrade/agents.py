@@ -1,11 +1,22 @@
 """The agents that the fixtures' runs belong to. Add to them, but change nothing: old fixtures are pinned to these."""
 
 import asyncio
+import json
+from typing import TypedDict
 
-from perdure import tool
+from langgraph.graph import START, StateGraph
+from langgraph.types import interrupt
+
+from perdure import call_agent, tool
 from perdure.capabilities.base import OutcomeUnknown, Retry
 from perdure.models.base import ModelError
 from tests.support import scripts
+
+
+class State(TypedDict, total=False):
+    input: str
+    opened: str
+    output: str
 
 
 class World:
@@ -16,14 +27,36 @@ class World:
         self.calls = []
 
     async def start(self, engines, *, version="2", work=100):
+        aide = {"model": "python/script", "tools": ["shop.*"]}
+        above = {"agents": ["aide"], "approvals": {"refund": True, "wire": {"quorum": 2}, "export": True}}
+        agents = {
+            "main": aide | above | {"builtins": ["sleep", "wait_for_signal", "ask_human"]},
+            "aide": aide,
+            "asking": {"graph": "graphs:asking"},
+            "delegating": {"graph": "graphs:delegating", "agents": ["aide"], "approvals": {"refund": True}},
+        }
+        functions = {"python/script": self._model, **self._graphs()}
         return await engines.start(
-            tools=self._tools(version),
-            model=self._model,
-            agents=["aide"],
-            others={"aide": {}},
-            approvals={"refund": True, "wire": {"quorum": 2}, "export": True},
-            work=work,
+            tools=self._tools(version), config={"agents": agents}, objects={"functions": functions}, work=work
         )
+
+    def _graphs(self):
+        """Each has a finished node behind it when it parks, whose result is only in the checkpoint."""
+
+        async def begin(state):
+            self.calls.append("begin")
+            return {"opened": "opened"}
+
+        async def ask(state):
+            return {"output": json.dumps([state["opened"], interrupt("Which plan?"), interrupt("Which day?")])}
+
+        async def delegate(state):
+            return {"output": json.dumps([state["opened"], *json.loads(call_agent("aide", state["input"]))])}
+
+        return {
+            f"graphs:{name}": StateGraph(State).add_sequence([begin, node]).add_edge(START, "begin")
+            for name, node in (("asking", ask), ("delegating", delegate))
+        }
 
     async def _model(self, messages, tools):
         if self.troubled and messages[-1]["content"] == "noted busy":

@@ -12,7 +12,7 @@ from tests.faults.forks import migrate
 from tests.support.engine import Engines, results_of
 from tests.support.postgres import query
 from tests.upgrade.agents import World
-from tests.upgrade.make_fixtures import FIXTURES, SQLITE_FILES
+from tests.upgrade.make_fixtures import FIXTURES, SQLITE_FILES, signal
 
 A_CENTURY = 100 * 365 * 86400
 
@@ -32,9 +32,11 @@ async def finish(engine, run_id):
         [approval] = run.approvals
         if approval.kind == "unknown_outcome":
             await engine.decide(approval, "respond", message="it happened")
+        elif approval.kind == "input":
+            await engine.decide(approval, "respond", message="answered afterwards")
         else:
             await engine.decide(approval)
-    return run
+    return [result.partition(" It is now ")[0] for result in results_of(run)]  # a sleep tells the time
 
 
 @pytest.mark.parametrize("name", sorted(folder.name for folder in FIXTURES.iterdir() if folder.is_dir()))
@@ -46,7 +48,9 @@ async def test_each_run_of_an_earlier_release_finishes(name, empty_database_url,
     async with contextlib.aclosing(Engines(empty_database_url)) as engines:
         engine = await world.start(engines)
         engine.database.clock.advance(A_CENTURY)  # past every timer, whenever the set was made
-        results = {run_id: results_of(await finish(engine, run_id)) for run_id in expected["results"]}
+        for run_id, payload in expected["signals_left"].items():
+            await signal(engine, run_id, payload)
+        results = {run_id: await finish(engine, run_id) for run_id in expected["results"]}
     assert results == expected["results"]
     assert Counter(world.calls) == expected["calls_left"]
     assert "checkpoint" not in caplog.text
