@@ -83,6 +83,8 @@ class RunRequest(Request):
     """Record the model's text as `model.delta` events while it is written."""
     on_busy: OnBusy = "queue"
     """What to do if the session has an unfinished run."""
+    max_turns: Annotated[StrictInt, Field(ge=0, le=1_000_000)] | None = None
+    """How many of its session's latest runs it sees. By default, all."""
     priority: Annotated[StrictInt, Field(ge=-100, le=100)] = 0
     """Among its tenant's queued runs, higher goes first."""
     start_at: Annotated[AwareDatetime, AfterValidator(_plausible)] | None = None

@@ -22,6 +22,7 @@ ACROSS_TENANTS = {
 POLLS = re.compile(
     r"^WITH RECURSIVE lanes|^WITH untotalled|^SELECT perdure_usage_charges.id FROM"
     r"|^SELECT perdure_(jobs|schedules).tenant, .* WHERE perdure_\1.queue = "
+    r"|^SELECT perdure_erasures.tenant, |LEFT OUTER JOIN perdure_retention"
 )
 INDEXES = {
     "perdure_runs_claimable": r"^WITH (RECURSIVE hops|chosen)",

@@ -26,7 +26,8 @@ class Connection:
         if isinstance(statement, Upsert):
             statement = statement.by_dialect[self._dialect]
         is_many = isinstance(parameters, list | tuple) and bool(parameters)
-        names = tuple(parameters[0] if is_many else parameters or ())  # type: ignore[index,arg-type]
+        given: Any = parameters
+        names = tuple(given[0] if is_many else given or ())
         prepared = self._prepared and self._prepared.find(statement, names)
         if prepared and not (is_many and prepared.keys):
             try:

@@ -125,7 +125,7 @@ class Database(Reader):
         self._under_way.add(task)
         task.add_done_callback(self._forget)
         done = asyncio.get_running_loop().create_future()
-        task.add_done_callback(lambda _: done.done() or done.set_result(None))
+        task.add_done_callback(lambda _: None if done.done() else done.set_result(None))
         await done
         return task.result()
 

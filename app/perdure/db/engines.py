@@ -101,7 +101,7 @@ async def connect_sqlite(file: SqliteFile) -> aiosqlite.Connection:
     connection = aiosqlite.connect(file.path, timeout=STATEMENT_SECONDS, isolation_level=None)
     connection._thread.daemon = True  # as SQLAlchemy does: a forgotten connection must not block the exit
     await connection
-    await connection.executescript("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")
+    await connection.executescript("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON")
     return connection
 
 

@@ -28,7 +28,7 @@ class Prepared:
     inputs: list[tuple[str | None, Any, Convert]]
     """For each placeholder: its parameter's name or else its constant, and what converts it."""
     keys: Sequence[str]
-    outputs: list[tuple[int, Callable[[Any], Any]]]
+    outputs: Sequence[tuple[int, Callable[[Any], Any]]]
     is_postgres: bool
 
     async def run(self, driver: Any, parameters: Mapping[str, Any] | Sequence[Mapping[str, Any]]) -> Result:

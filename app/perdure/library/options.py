@@ -85,6 +85,7 @@ class RunOptions(Acting, InSession, total=False):
     on_busy: OnBusy
     start_at: datetime | None
     priority: int
+    max_turns: int | None
     improve: bool | None
 
 

@@ -66,6 +66,9 @@ Need = Question | Timer | AwaitedSignal | NewChild | StoppedChild
 async def park(tx: Transaction, commit: Commit, needs: list[Need], checkpoint_id: str | None) -> None:
     run = commit.run
     await transitions.park(tx, commit, checkpoint_id)
+    definitions = {need.definition.version: need.definition for need in needs if isinstance(need, NewChild)}
+    for version in sorted(definitions):  # in order, since storing one may lock its row
+        await versions.store(tx, run.tenant, definitions[version])
     if not (new := [wait for need in needs if (wait := await _wait_for(tx, run, need))]):
         await transitions.make_ready(tx, await rows.lock(tx, run.tenant, run.root_id, run.id))
         return
@@ -86,7 +89,6 @@ async def _wait_for(tx: Transaction, run: RunRow, need: Need) -> Wait | None:
             early = await signals.take(tx, run, need.seq, need.name)
             return None if early else Wait(need.seq, "signal", need.name, need.due_at)
         case NewChild():
-            await versions.store(tx, run.tenant, need.definition)
             await transitions.create(tx, _child_of(tx, run, need))
             return Wait(need.seq, "child", need.id)
         case StoppedChild():

@@ -104,7 +104,7 @@ def _new_run(tx: Transaction, submission: Submission) -> RunRow:
         request_hash=_request_hash(submission) if submission.repeatable else None,
         created_at=tx.now,
         start_at=request.start_at,
-        options=request.model_dump(include={"stream", "improve"}, exclude_defaults=True) | submission.chat,
+        options=request.model_dump(include={"stream", "improve", "max_turns"}, exclude_defaults=True) | submission.chat,
         metadata=request.metadata,
         input=request.input,
     )

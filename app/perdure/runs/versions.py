@@ -1,11 +1,13 @@
 """Agent definitions, stored once for each tenant by their content hash."""
 
+from datetime import timedelta
+
 from pydantic import ValidationError
 from sqlalchemy import bindparam
 
 from perdure.db.database import Database
 from perdure.db.dialects import Upsert
-from perdure.db.scope import BOUND
+from perdure.db.scope import BOUND, Scope
 from perdure.db.tables.runs import agent_versions
 from perdure.db.transaction import Transaction
 from perdure.spec.definition import Definition
@@ -24,6 +26,11 @@ class Unreadable(Exception):
 
 
 async def store(tx: Transaction, tenant: str, definition: Definition) -> None:
+    # Its time tells retention that it is still wanted.
+    # It comes first, so that the insert repairs a delete that it waited for.
+    unchanged_since = agent_versions.c.created_at < tx.now - timedelta(seconds=1)
+    this = Scope(tenant).update(agent_versions).where(agent_versions.c.version == definition.version, unchanged_since)
+    await tx.execute(this.values(created_at=tx.now))
     row = {"tenant": tenant, "version": definition.version, "definition": definition.stored, "created_at": tx.now}
     await tx.execute(_STORE, row)
 
