@@ -73,7 +73,15 @@ EXAMPLES: dict[str, Json] = {
         "accepted_inputs": ["text"],
         "output_format": "text",
     },
-    "Me": {"tenant": "acme", "name": "backend", "roles": ["runner"], "rights": ["read", "run"], "user_id": None},
+    "Me": {
+        "tenant": "acme",
+        "name": "backend",
+        "roles": ["runner"],
+        "rights": ["read", "run"],
+        "credential": "key",
+        "key_id": "key_19b5c2f0a1d3e4f5a6b7c8d9e",
+        **dict.fromkeys(["user_id", "expires_at", "csrf"]),
+    },
     "Upload": {"path": "uploads/9c1e5b7a3d2f48e6b0a4c8d17f35e920/receipt.png", "filename": "receipt.png"},
     "RunFile": {"name": "report.md", "path": f"runs/{_RUN_ID}/report.md", "size": 1840, "media_type": "text/markdown"},
 }
