@@ -1,0 +1,55 @@
+"""`perdure users`: erase or export one."""
+
+from typing import Annotated
+
+import typer
+
+from perdure.cli import data
+from perdure.cli.app import group
+from perdure.cli.command import command
+from perdure.cli.data import Output, StoreConfig, Yes
+from perdure.cli.options import AsJson, Key, Tenant
+
+User = Annotated[str, typer.Argument(metavar="USER", help="The user's id.")]
+
+
+def register(app: typer.Typer) -> None:
+    users = group("Erase or export all that is stored of a user.")
+    for each in (erase, export):
+        users.command()(each)
+    app.add_typer(users, name="users")
+
+
+@command
+async def erase(
+    user: User,
+    yes: Yes = False,
+    config: StoreConfig = None,
+    tenant: Tenant = None,
+    key: Key = None,
+    as_json: AsJson = False,
+) -> None:
+    """Cancel a user's runs, and erase all that is stored of them."""
+    from perdure.cli import acting
+    from perdure.lifecycle.access import whole_tenant
+    from perdure.lifecycle.erasing import Eraser, checked_user
+
+    async with data.memory_store(config) as store, acting.connected(tenant, key) as (database, who):
+        data.confirm(f"the user '{checked_user(user)}' of the tenant '{whole_tenant(who)}'", yes)
+        eraser = Eraser(database, store)
+        await data.see_through(eraser, who.tenant, await eraser.erase_user(who.tenant, user), as_json)
+
+
+@command
+async def export(
+    user: User, output: Output = None, config: StoreConfig = None, tenant: Tenant = None, key: Key = None
+) -> None:
+    """Write all that is stored of a user as JSON Lines."""
+    from perdure.cli import acting
+    from perdure.db.scope import Scope
+    from perdure.lifecycle.access import whole_tenant
+    from perdure.lifecycle.erasing import checked_user
+    from perdure.lifecycle.export import export as lines_of
+
+    async with data.memory_store(config) as store, acting.connected(tenant, key) as (database, who):
+        await data.write(lines_of(database, Scope(whole_tenant(who), checked_user(user)), store), output)

@@ -1,0 +1,81 @@
+"""What the commands that erase and export a user or a tenant share."""
+
+import asyncio
+import contextlib
+import os
+import sys
+from collections.abc import AsyncIterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from perdure.cli import terminal
+from perdure.cli.options import DEFAULT_CONFIG
+from perdure.errors import InvalidRequest, PerdureError
+
+if TYPE_CHECKING:
+    from perdure.lifecycle.erasing import Eraser
+    from perdure.lifecycle.progress import Erasure
+    from perdure.memory.records import MemoryStore
+
+Yes = Annotated[bool, typer.Option("--yes", help="Don't ask first.")]
+Output = Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Instead of standard output.")]
+StoreConfig = Annotated[
+    Path | None,
+    typer.Option("--config", "-c", metavar="FILE", help="Needed only if it names a `memory.backend` of your own."),
+]
+
+
+@contextlib.asynccontextmanager
+async def memory_store(file: Path | None) -> AsyncIterator["MemoryStore | None"]:
+    from perdure.capabilities.assembly import open_catalog
+    from perdure.operations.memories import own_store
+    from perdure.spec.loader import load_config
+    from perdure.spec.memory import IN_DATABASE
+
+    config = load_config(file or DEFAULT_CONFIG) if file or DEFAULT_CONFIG.is_file() else None
+    if config is None or config.memory.backend in IN_DATABASE:
+        yield None
+    else:
+        async with open_catalog(config):
+            yield own_store(config)
+
+
+def confirm(what: str, yes: bool) -> None:
+    if not yes and not (terminal.is_interactive() and typer.confirm(f"Erase {what} for good?", err=True)):
+        raise InvalidRequest(f"Nothing was erased. To erase {what} for good, add --yes")
+
+
+async def see_through(eraser: "Eraser", owner: str, erasure: "Erasure", as_json: bool) -> None:
+    """In this process, so that it needs no worker."""
+    if erasure.status == "running":
+        terminal.note(f"Erasure {erasure.id} has begun. If this command is stopped, a worker goes on with it.")
+    while erasure.status == "running" and not erasure.problem and (found := await eraser.find(owner, erasure.id)):
+        before, erasure = erasure, (await eraser.take_turn(found) if found.stage else found).shown()
+        if erasure == before:
+            await asyncio.sleep(1)
+    if erasure.problem:
+        raise PerdureError(f"Erasure {erasure.id} is at '{erasure.stage}'. {erasure.problem}; workers will try again")
+    if as_json:
+        terminal.show_json(erasure)
+    elif erasure.erased:
+        terminal.say(f"Erased {', '.join(f'{kind}: {count:,}' for kind, count in erasure.erased.items())}.")
+    else:
+        terminal.say("Done. No runs, memories, uploads, schedules or keys were stored under that name.")
+
+
+async def write(lines: AsyncIterator[bytes], output: Path | None) -> None:
+    try:
+        with contextlib.ExitStack() as stack:
+            file = sys.stdout.buffer
+            if output:
+                private = os.open(output, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+                file = stack.enter_context(os.fdopen(private, "wb"))
+            async for piece in lines:
+                file.write(piece)
+            file.flush()
+    except BrokenPipeError:
+        pass
+    except OSError as error:
+        raise InvalidRequest(f"{output or 'The output'} can't be written: {error.strerror}") from None
