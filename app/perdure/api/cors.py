@@ -6,7 +6,16 @@ from collections.abc import Sequence
 from starlette.applications import Starlette
 from starlette.middleware.cors import CORSMiddleware
 
-_EXPOSED = ("Content-Disposition", "Content-Range", "Idempotent-Replayed", "Location", "Retry-After", "X-Run-Id")
+_EXPOSED = (
+    "Content-Disposition",
+    "Content-Range",
+    "Idempotent-Replayed",
+    "Location",
+    "Retry-After",
+    "X-Run-Id",
+    "X-Agentji-Run-Id",
+    "X-Should-Retry",
+)
 
 
 def allow_origins(app: Starlette, origins: Sequence[str]) -> None:

@@ -48,5 +48,5 @@ def _seconds(value: object) -> object:
     return value
 
 
-Duration = Annotated[float, BeforeValidator(_seconds), Field(gt=0, le=MAX_SECONDS)]
+Duration = Annotated[float, Field(gt=0, le=MAX_SECONDS), BeforeValidator(_seconds, json_schema_input_type=float | str)]
 """Seconds, written as a number or like `4h`."""
