@@ -8,8 +8,10 @@ from perdure.agent.checkpoints import Checkpoints
 from perdure.agent.execution import Execution, Outcome, Park, Services
 from perdure.agent.graph import run_graph
 from perdure.agent.hold import Hold, despite_outage
+from perdure.agent.observing import observe
 from perdure.agent.remembering import on_completion
 from perdure.agent.workflows.running import run_workflow
+from perdure.monitoring.observer import Observer
 from perdure.operations import ending, parking
 from perdure.operations.recovering import fail_attempt
 from perdure.runs import transitions
@@ -23,13 +25,14 @@ log = logging.getLogger(__name__)
 async def drive(services: Services, checkpoints: Checkpoints, run: RunRow, binding: Binding, hold: Hold) -> None:
     """Raises `RunLost` if the run stopped being this worker's."""
     execution = Execution(services, run, binding, hold)
+    observer = observe(execution)
     try:
         await execution.load()
         execution.recorder.emit("run.started", attempt=run.attempt)
         if execution.spec.graph:
-            await _let_go(execution, await run_workflow(execution, checkpoints), None)
+            await _let_go(execution, observer, await run_workflow(execution, checkpoints), None)
         else:
-            await _let_go(execution, *await run_graph(execution, checkpoints))
+            await _let_go(execution, observer, *await run_graph(execution, checkpoints))
     except RunLost:
         raise
     except Exception as error:
@@ -40,7 +43,7 @@ async def drive(services: Services, checkpoints: Checkpoints, run: RunRow, bindi
         execution.recorder.close()
 
 
-async def _let_go(execution: Execution, outcome: Outcome, checkpoint_id: str | None) -> None:
+async def _let_go(execution: Execution, observer: Observer, outcome: Outcome, checkpoint_id: str | None) -> None:
     """If an acknowledgement is lost, the fence refuses the second try, and the run is let go all the same."""
     transact = execution.database.transact
     commit = await execution.recorder.last_commit()
@@ -56,3 +59,6 @@ async def _let_go(execution: Execution, outcome: Outcome, checkpoint_id: str | N
         await execution.persist(lambda: transact(parking.park, commit, needs, checkpoint_id))
     else:
         await execution.persist(lambda: transact(transitions.hand_back, commit, checkpoint_id))
+    observer.committed(commit)
+    if isinstance(outcome, Ending):
+        observer.ended(outcome, execution.database.now, execution.binding.model_spec.model)

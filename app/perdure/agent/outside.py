@@ -1,12 +1,14 @@
 """Starts users' code clear of our graph, which a graph of their own would otherwise take for its parent."""
 
 import asyncio
-import contextvars
 from collections.abc import Coroutine
 from typing import Any, TypeVar
+
+from perdure.monitoring.context import context_for, current_run
 
 T = TypeVar("T")
 
 
 def start(work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
-    return asyncio.create_task(work, context=contextvars.Context())
+    """It keeps only which run it works for, so that what it logs or traces says so."""
+    return asyncio.create_task(work, context=context_for(current_run.get()))

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import time
+from collections.abc import Callable
 from typing import Any
 
 from perdure.agent.hold import Hold, despite_outage
@@ -20,6 +21,8 @@ _LINGER_SECONDS = 0.05
 class Recorder:
     def __init__(self, run: RunRow, hold: Hold, writer: GroupCommit, clock: Clock) -> None:
         self._run, self._hold, self._writer, self._clock = run, hold, writer, clock
+        self.on_durable: Callable[[Commit], None] = lambda commit: None
+        """Told of each commit that it flushes."""
         self._next = Commit(run)
         self._turn = asyncio.Lock()
         self._broken: Exception | None = None
@@ -68,6 +71,7 @@ class Recorder:
             self._run.revision += 1
             if commit.is_progress:
                 self._run.crashes = 0
+            self.on_durable(commit)
 
     async def last_commit(self) -> Commit:
         """What is left, for the transaction that parks the run or ends it."""

@@ -1,4 +1,4 @@
-"""A worker's one route, `GET /healthz`. It shares the worker's event loop, so a stalled loop fails the check too."""
+"""A worker's `/healthz` and `/metrics`. They share the worker's event loop, so a stalled loop fails the check too."""
 
 import asyncio
 import contextlib
@@ -7,18 +7,21 @@ from collections.abc import AsyncIterator, Callable
 from http import HTTPStatus
 
 from perdure.errors import ConfigError
+from perdure.monitoring.scraping import CONTENT_TYPE, Scraper
 
 _PATIENCE_SECONDS = 5
 _LONGEST_REQUEST = 16_384
 
 
 @contextlib.asynccontextmanager
-async def health_endpoint(host: str, port: int, is_healthy: Callable[[], bool]) -> AsyncIterator[None]:
+async def health_endpoint(
+    host: str, port: int, is_healthy: Callable[[], bool], scraper: Scraper
+) -> AsyncIterator[None]:
     async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         gave_up = (OSError, asyncio.IncompleteReadError, asyncio.LimitOverrunError, asyncio.CancelledError)
         with contextlib.closing(writer), contextlib.suppress(*gave_up):
             async with asyncio.timeout(_PATIENCE_SECONDS):
-                writer.write(_response(await reader.readuntil(b"\r\n\r\n"), is_healthy()))
+                writer.write(await _response(await reader.readuntil(b"\r\n\r\n"), is_healthy(), scraper))
                 await writer.drain()
 
     try:
@@ -31,12 +34,17 @@ async def health_endpoint(host: str, port: int, is_healthy: Callable[[], bool]) 
         yield
 
 
-def _response(request: bytes, healthy: bool) -> bytes:
+async def _response(request: bytes, healthy: bool, scraper: Scraper) -> bytes:
     method, _, rest = request.partition(b" ")
-    if method not in (b"GET", b"HEAD") or not rest.startswith((b"/healthz ", b"/healthz?")):
-        status, word = HTTPStatus.NOT_FOUND, "not_found"
+    path = rest.partition(b" ")[0].partition(b"?")[0] if method in (b"GET", b"HEAD") else None
+    status, kind = HTTPStatus.OK, "application/json"
+    if path == b"/metrics":
+        kind, body = CONTENT_TYPE, await scraper.scrape()
+    elif path != b"/healthz":
+        status, body = HTTPStatus.NOT_FOUND, b'{"status":"not_found"}'
+    elif healthy:
+        body = b'{"status":"ok"}'
     else:
-        status, word = (HTTPStatus.OK, "ok") if healthy else (HTTPStatus.SERVICE_UNAVAILABLE, "unavailable")
-    body = f'{{"status":"{word}"}}'
-    head = f"HTTP/1.1 {status.value} {status.phrase}\r\nContent-Type: application/json\r\nContent-Length: {len(body)}"
-    return f"{head}\r\nConnection: close\r\n\r\n{'' if method == b'HEAD' else body}".encode()
+        status, body = HTTPStatus.SERVICE_UNAVAILABLE, b'{"status":"unavailable"}'
+    head = f"HTTP/1.1 {status.value} {status.phrase}\r\nContent-Type: {kind}\r\nContent-Length: {len(body)}"
+    return f"{head}\r\nConnection: close\r\n\r\n".encode() + (b"" if method == b"HEAD" else body)

@@ -1,32 +1,44 @@
 """Logging, to standard error."""
 
 import contextlib
+import copy
 import logging
 import os
 import sys
 from collections.abc import Iterator
+from typing import TextIO
 
 from perdure.errors import ConfigError
+from perdure.monitoring import redaction
+from perdure.monitoring.context import current_run
 from perdure.text import printable
 
 _VARIABLE = "PERDURE_LOG_LEVEL"
+_FORMAT_VARIABLE = "PERDURE_LOG_FORMAT"
 _LEVELS = ("debug", "info", "warning", "error", "critical")
 _BRIEF = "%(levelname)s: %(message)s"
-_TIMED = "%(asctime)s %(levelname)s %(name)s: %(message)s"
+_TIMED = "%(asctime)s %(levelname)s %(name)s%(run)s: %(message)s"
 _OURS = ("perdure", "uvicorn")
+
+
+class _Handler(logging.StreamHandler[TextIO]):
+    """Ours, among any that a plugin adds."""
 
 
 class _Formatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         """Later lines are indented, so that a message can't pass for a record of its own."""
-        return printable(super().format(record)).replace("\n", "\n    ")
+        record, run = copy.copy(record), current_run.get()
+        record.run = f" [{run.fields['tenant']} {run.fields['run_id']}]" if run else ""
+        return printable(redaction.redacted(super().format(record))).replace("\n", "\n    ")
 
 
 @contextlib.contextmanager
 def to_stderr() -> Iterator[None]:
     _set_level("warning")
-    handler = logging.StreamHandler(sys.stderr)
-    handler.setFormatter(_Formatter(_BRIEF))
+    redaction.hide_environment()
+    handler = _Handler(sys.stderr)
+    handler.setFormatter(_formatter("text", _BRIEF))
     logging.root.addHandler(handler)
     try:
         yield
@@ -35,11 +47,23 @@ def to_stderr() -> Iterator[None]:
 
 
 def as_a_service() -> None:
-    """With times, and more said by default."""
+    """With times, more said by default, and as JSON unless a person is watching."""
     _set_level("info")
+    logging.captureWarnings(True)
     for handler in logging.root.handlers:
-        if isinstance(handler.formatter, _Formatter):
-            handler.setFormatter(_Formatter(_TIMED, "%Y-%m-%dT%H:%M:%S%z"))
+        if isinstance(handler, _Handler):
+            handler.setFormatter(_formatter("text" if sys.stderr and sys.stderr.isatty() else "json", _TIMED))
+
+
+def _formatter(default: str, layout: str) -> logging.Formatter:
+    name = os.environ.get(_FORMAT_VARIABLE, "").strip().lower() or default
+    if name == "text":
+        return _Formatter(layout, "%Y-%m-%dT%H:%M:%S%z")
+    if name != "json":
+        raise ConfigError(f"{_FORMAT_VARIABLE}: '{name[:40]}' is not one of text, json")
+    from perdure.monitoring.json_logs import json_formatter
+
+    return json_formatter()
 
 
 def _set_level(default: str) -> None:

@@ -18,8 +18,6 @@ from perdure.spec.webhooks import NotificationSpec, WebhookSpec
 
 NOT_IN_EFFECT = {
     "memory.ltm_path": "Perdure keeps everything in its database; PERDURE_DATABASE_URL says where",
-    "studio": "Studio is not available in this version",
-    "logs": "log files are not written in this version; a run's events are kept in the database",
 }
 """Keys that load, with a warning, but change nothing. None is a safeguard: an unsupported safeguard is an error."""
 
@@ -84,8 +82,20 @@ class StudioSpec(Section):
 
 
 class LogsSpec(Section):
+    """Files are written only if the config has this section."""
+
+    path: ConfigPath = ".perdure/logs"
     rotation: Annotated[Literal["daily", "none"], BeforeValidator(any_case)] = "daily"
     keep_days: int | None = Field(default=30, ge=0)
+    """How many days' files are kept besides today's. None keeps all."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, data: Any) -> Any:
+        """`keep_days: null` means something: taken for the default, it would delete files."""
+        if not isinstance(data, dict):
+            return data
+        return {key: value for key, value in data.items() if value is not None or key not in ("path", "rotation")}
 
 
 class Config(Section):

@@ -8,7 +8,6 @@ import socket
 import threading
 import time
 from collections.abc import Callable
-from importlib.metadata import version
 
 from sqlalchemy import Float, bindparam, delete
 
@@ -35,7 +34,9 @@ _RENEW = Upsert(
 
 
 class Lease:
-    def __init__(self, database: Database, queue: str | None, concurrency: int, on_change: Callable[[], None]) -> None:
+    def __init__(
+        self, database: Database, queue: str | None, concurrency: int, release: str, on_change: Callable[[], None]
+    ) -> None:
         """`on_change` is called on this loop when the lease lapses, and when it is gained."""
         self.worker_id = new_id("wrk")
         self.refused: dict[str, str] = {}
@@ -46,7 +47,7 @@ class Lease:
             "queue": queue,
             "host": socket.gethostname(),
             "pid": os.getpid(),
-            "release": version("perdure"),
+            "release": release,
             "concurrency": concurrency,
             "started_at": database.now,
             "seconds": float(database.settings.lease_seconds),

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import contextvars
 import logging
 import time
 from collections.abc import Iterator
@@ -13,7 +12,11 @@ from perdure.agent.checkpoints import Checkpoints
 from perdure.agent.driver import drive
 from perdure.agent.execution import Services
 from perdure.agent.hold import despite_outage
+from perdure.agent.observing import run_context
 from perdure.errors import NotFound, Unavailable
+from perdure.monitoring import redaction, tracing
+from perdure.monitoring.context import context_for
+from perdure.monitoring.workers import release_with
 from perdure.operations.recovering import take_back
 from perdure.runs import claims, transitions
 from perdure.runs.claims import Wanted
@@ -21,6 +24,7 @@ from perdure.runs.commits import Commit, RunLost
 from perdure.runs.rows import RunRow
 from perdure.runs.transitions import queue_topic, worker_topic
 from perdure.worker.claiming import Claimer, is_last_chance
+from perdure.worker.event_log import EventLog
 from perdure.worker.isolation import for_each
 from perdure.worker.lease import Lease
 from perdure.worker.slot import RunKey, Slot
@@ -41,7 +45,8 @@ class Worker:
         self._services, self._database = services, services.database
         self._queue, self._concurrency, self._only = queue, concurrency, only
         self._checkpoints = Checkpoints(self._database)
-        self._lease = Lease(self._database, None if only else queue, concurrency, self._on_lease_change)
+        release = release_with(agent.definition.version for agent in services.catalog.agents.values())
+        self._lease = Lease(self._database, None if only else queue, concurrency, release, self._on_lease_change)
         self.id = self._lease.worker_id
         self._slots: dict[RunKey, Slot] = {}
         self._reserved: list[tuple[str, str]] = []
@@ -55,6 +60,10 @@ class Worker:
         self._claiming = asyncio.Lock()
         self._loops: list[asyncio.Task[None]] = []
         self._subscriptions = contextlib.ExitStack()
+        has_logs = "logs" in services.config.model_fields_set
+        self._event_log = EventLog(services, queue, only, self._running) if has_logs else None
+        redaction.hide(spec.api_key.get_secret_value() for spec in services.config.providers.values() if spec.api_key)
+        tracing.tracer()  # its imports come before the lease
 
     @property
     def is_healthy(self) -> bool:
@@ -72,6 +81,8 @@ class Worker:
         self._subscriptions.enter_context(subscribe(worker_topic(self.id), self._audit_now))
         sweeper = Sweeper(self._services, self._lease, None if self._only else self._queue)
         self._loops = [asyncio.create_task(self._work()), asyncio.create_task(sweeper.run())]
+        if self._event_log:
+            self._loops.append(asyncio.create_task(self._event_log.run()))
 
     @contextlib.contextmanager
     def reservation(self, tenant: str, run_id: str) -> Iterator[str | None]:
@@ -98,8 +109,9 @@ class Worker:
         self._audit_at = min(self._audit_at, time.monotonic() + self._database.poll_seconds)
         if is_last_chance(run):
             self._last_chance.add(slot.key)
-        slot.task = asyncio.create_task(self._drive(slot), context=contextvars.Context())
-        slot.task.add_done_callback(lambda _: self._vacate(slot))
+        context = context_for(run_context(run))
+        slot.task = asyncio.create_task(self._drive(slot), context=context)
+        slot.task.add_done_callback(lambda _: self._vacate(slot), context=context)
 
     def stop_claiming(self) -> None:
         """The drain begins: each run is handed back once its step in flight has finished."""
@@ -123,6 +135,7 @@ class Worker:
                 held = await claims.held_by(self._database, self.id)
                 await asyncio.gather(*(self._database.transact(take_back, *key, crashed=False) for key in held))
                 await self._lease.release()
+            await self._finish_event_log()
         except (TimeoutError, Unavailable):
             log.warning("The database did not answer in time; other workers will take over when the lease ends")
         finally:
@@ -131,6 +144,12 @@ class Worker:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(max(0, self._drain_ends - time.monotonic()) + self._closing_seconds * 0.1):
                     await self._checkpoints.aclose()
+
+    async def _finish_event_log(self) -> None:
+        if self._event_log:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(max(0, self._drain_ends - time.monotonic()) + self._closing_seconds * 0.1):
+                    await self._event_log.finish()
 
     def _cancel_all(self) -> list[asyncio.Task[None]]:
         tasks = [*self._loops, *(slot.task for slot in self._slots.values()), *self._late_writes]
@@ -223,6 +242,8 @@ class Worker:
     def _vacate(self, slot: Slot) -> None:
         del self._slots[slot.key]
         self._last_chance.discard(slot.key)
+        if self._event_log:
+            self._event_log.note(slot.run)
         for work, until in slot.afterwards:
             task = asyncio.create_task(work())
             self._late_writes[task] = (slot.key, until)

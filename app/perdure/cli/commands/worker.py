@@ -24,7 +24,7 @@ async def worker(
     config: ConfigFile = DEFAULT_CONFIG,
     concurrency: Concurrency = DEFAULT_CONCURRENCY,
     health_port: Annotated[
-        int | None, typer.Option(min=1, max=65535, metavar="N", help="Answer GET /healthz on this port.")
+        int | None, typer.Option(min=1, max=65535, metavar="N", help="Answer GET /healthz and /metrics on this port.")
     ] = None,
     health_host: Annotated[str, typer.Option(metavar="ADDRESS", help="The address for --health-port.")] = "127.0.0.1",
 ) -> None:
@@ -35,6 +35,7 @@ async def worker(
     import asyncio
 
     from perdure.cli.health import health_endpoint
+    from perdure.monitoring.scraping import Scraper
     from perdure.runtime import Runtime
     from perdure.settings import load_settings
     from perdure.spec.loader import load_config
@@ -51,7 +52,8 @@ async def worker(
 
     async with Runtime.open(load_config(config), settings) as runtime, contextlib.AsyncExitStack() as stack:
         if health_port:
-            await stack.enter_async_context(health_endpoint(health_host, health_port, is_healthy))
+            scraper = Scraper(runtime.database, runtime.queue)
+            await stack.enter_async_context(health_endpoint(health_host, health_port, is_healthy, scraper))
         with contextlib.ExitStack() as until_drained:
             async with runtime.working(concurrency) as started:
                 until_drained.enter_context(signals.stopping_with(stop))  # it has claimed nothing yet

@@ -1,5 +1,6 @@
 """Requeues the runs of workers whose leases have ended."""
 
+import logging
 import random
 import time
 from collections.abc import Sequence
@@ -8,18 +9,24 @@ from sqlalchemy import Float, delete, exists, literal, select
 
 from perdure.db.database import Database
 from perdure.db.dialects import database_time
+from perdure.db.scope import Scope
 from perdure.db.tables.runs import runs
 from perdure.db.tables.workers import workers
 from perdure.db.transaction import Row, Transaction
 from perdure.errors import Unavailable
+from perdure.monitoring.metrics import TAKEOVERS
+from perdure.monitoring.workers import IS_ALIVE
+from perdure.operations.ending import lock_with_session
 from perdure.operations.recovering import take_back, take_over
+from perdure.runs import rows
 from perdure.worker.isolation import for_each
 from perdure.worker.lease import Lease
 from perdure.worker.slot import RunKey
 
+log = logging.getLogger(__name__)
+
 _AT_ONCE = 200
 _GRACE_SECONDS = 1.5
-IS_ALIVE = workers.c.lease_expires_at > database_time(literal(0.0, Float))
 _ORPHANS = (
     select(*runs.c["tenant", "id", "attempt"])
     .where(runs.c.worker_id.is_not(None), ~exists().where(workers.c.id == runs.c.worker_id, IS_ALIVE))
@@ -58,10 +65,23 @@ class Takeover:
         for run in orphans:
             by_tenant.setdefault(run["tenant"], []).append((run["id"], run["attempt"]))
         left = await self._database.transact(take_over, by_tenant)
+        if taken := len(orphans) - len(left):
+            TAKEOVERS.inc(taken)
+            log.info("Took over %d runs whose worker's lease had ended", taken)
         return random.sample(left, len(left))  # so that workers that sweep at once share them
 
     async def _take_back(self, run: RunKey) -> None:
-        await self._database.transact(take_back, *run, crashed=True)
+        if await self._database.transact(_take_back_orphan, *run):
+            TAKEOVERS.inc()
+            log.info("Took over run %s, whose worker's lease had ended", run[1])
+
+
+async def _take_back_orphan(tx: Transaction, tenant: str, run_id: str, attempt: int) -> bool:
+    """False if another worker was quicker, so that a takeover is counted once."""
+    run = await lock_with_session(tx, await rows.get(tx, Scope(tenant), run_id))
+    if is_orphan := (run.status, run.attempt) == ("running", attempt):
+        await take_back(tx, tenant, run_id, attempt, crashed=True)
+    return is_orphan
 
 
 async def forget_dead_workers(database: Database) -> None:
