@@ -1,10 +1,12 @@
 # Needs Python 3.11 or later and make. Everything else is installed into .venv on first use.
+# `lint` and `format` also need npm, for Studio's linter.
 
 VENV := .venv
 BIN := $(VENV)/bin
 UV := $(BIN)/uv
 RUNTIME := $(VENV)/.installed-runtime
 DEVELOPMENT := $(VENV)/.installed-development
+BIOME := node_modules/.bin/biome
 
 INSTALL := $(UV) pip install --quiet --python $(BIN)/python --compile-bytecode
 COMPILE := $(UV) pip compile pyproject.toml --quiet --python $(BIN)/python --universal --python-version 3.11 \
@@ -18,7 +20,7 @@ export UV_SYSTEM_CERTS ?= true
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help install demo test test-live lint format chaos bench lock
+.PHONY: help install demo studio test test-live lint format chaos bench lock
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' Makefile
@@ -27,6 +29,9 @@ install: $(DEVELOPMENT) ## Install Perdure and the development tools into .venv 
 
 demo: $(RUNTIME) ## Park a refund, kill the server, approve through a new one (MODEL=... for a real model)
 	@$(BIN)/python examples/demo/demo.py $(if $(MODEL),--model "$$MODEL") $(ARGS)
+
+studio: $(RUNTIME) ## Open Studio on a made-up support desk (ARGS=--no-browser to only print the link)
+	@$(BIN)/python examples/demo/studio.py $(ARGS)
 
 # Postgres is always required. Without PgBouncer and the like, CI fails; elsewhere their tests are listed as skipped.
 test: $(DEVELOPMENT) ## Run the tests on SQLite and Postgres (ARGS=... goes to pytest; JOBS=0 for one process)
@@ -37,15 +42,17 @@ test-live: $(DEVELOPMENT) ## Have a real model do a refund (MODEL=... MODEL_URL=
 	$(if $(MODEL)$(MODEL_URL),,scripts/local_model/serve --fetch)
 	$(BIN)/pytest tests/live --live --live-model="$$MODEL" --live-model-url="$$MODEL_URL" $(ARGS)
 
-lint: $(DEVELOPMENT) ## Check style, types and the layers' imports
+lint: $(DEVELOPMENT) $(BIOME) ## Check style, types, the layers' imports and Studio's front end
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIOME) check --error-on-warnings
 
-format: $(DEVELOPMENT) ## Sort imports and format the code
+format: $(DEVELOPMENT) $(BIOME) ## Sort imports and format the code
 	$(BIN)/ruff check --select I --fix .
 	$(BIN)/ruff format .
+	$(BIOME) check --write --linter-enabled=false
 
 chaos: $(DEVELOPMENT) ## Crash workers and the database under load, and check the promises (ARGS=...)
 	$(BIN)/python -m tests.chaos $(ARGS)
@@ -56,6 +63,10 @@ bench: $(DEVELOPMENT) ## Run the benchmarks (ARGS=...)
 lock: | $(UV) ## Bring the pinned versions in line with pyproject.toml (ARGS=--upgrade for the newest)
 	$(COMPILE) --output-file requirements.txt $(ARGS)
 	$(COMPILE) --output-file requirements-dev.txt --extra dev --constraints requirements.txt $(ARGS)
+
+$(BIOME): package.json
+	npm install --no-package-lock --no-audit --no-fund --ignore-scripts --loglevel=error
+	@touch $@
 
 $(UV):
 	@scripts/bootstrap $(VENV) "$(PYTHON)"

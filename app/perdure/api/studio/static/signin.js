@@ -3,7 +3,7 @@ import { signIn } from "./lib/identity.js";
 import { field, form } from "./ui/controls.js";
 
 export function signInPage(problem, enter) {
-  const key = h("input", { type: "password", required: true, autocomplete: "current-password", placeholder: "pdk_…" });
+  const key = h("input", { type: "password", required: true, autocomplete: "off", placeholder: "pdk_…" });
   const submit = async () => {
     await signIn(key.value);
     enter();

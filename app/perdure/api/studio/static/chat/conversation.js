@@ -5,11 +5,14 @@ import { h } from "../lib/dom.js";
 import { EventFeed } from "../lib/events.js";
 import { me } from "../lib/identity.js";
 import { same } from "../lib/json.js";
+import { repeat } from "../lib/timing.js";
 import { empty, toast } from "../ui/states.js";
 import { Composer } from "./composer.js";
 import { Follower } from "./follower.js";
 import { randomId, save, saved } from "./saved.js";
 import { Turn } from "./turn.js";
+
+const TICK_MS = 20_000;
 
 export class Conversation {
   seenFiles = new Set();
@@ -33,6 +36,7 @@ export class Conversation {
       send: (input) => this.#send(input),
       stop: () => this.#stop(),
     });
+    repeat(TICK_MS, signal, () => this.#turn?.tick());
     this.#restore().catch((error) => toast(error.message));
   }
 
@@ -86,7 +90,7 @@ export class Conversation {
   }
 
   #stop() {
-    return post(path`runs/${this.#turn.run.id}/cancel`);
+    return this.#turn && post(path`runs/${this.#turn.run.id}/cancel`);
   }
 
   #show(run) {

@@ -46,6 +46,7 @@ export class AgentGraph {
     const agent = own(this.agents, name) ?? { skills: [], mcps: [], sub_agents: [] };
     const tools =
       this.described.find((each) => each.name === name)?.tools.filter((tool) => tool.name !== "call_agent") ?? [];
+    const skills = new Set(agent.skills.map((id) => id.split(".").at(-1))); // by name, without the plugin
     const status = h("span", badge("idle"));
     this.#nodes.set(name, status);
     return h(
@@ -57,7 +58,7 @@ export class AgentGraph {
         agent.model && h("p.hint.clip", agent.model),
         h(
           "p.tags",
-          agent.skills.map((skill) => h("span.tag.skill", h("span.unseen", "Skill "), skill)),
+          [...skills].map((skill) => h("span.tag.skill", h("span.unseen", "Skill "), skill)),
           tools.slice(0, 6).map((tool) => h("span.tag", tool.name)),
           tools.length > 6 && h("span.tag", `+${tools.length - 6}`),
         ),

@@ -54,6 +54,11 @@ export class Turn {
     this.#ending.querySelector("button")?.remove();
   }
 
+  /** Redraws the time that approvals have left. */
+  tick() {
+    for (const { card } of this.#cards.values()) if (card?.isPending) steadily(() => card.update(card.approval));
+  }
+
   async showFiles() {
     const { seenFiles } = this.chat;
     const shown = [...this.element.querySelectorAll("[data-file]")].map((element) => element.dataset.file);

@@ -37,7 +37,7 @@ export class ApprovalCard {
         h("strong", approval.agent),
         approval.kind === "input"
           ? " asks"
-          : [approval.kind === "unknown_outcome" ? " called " : " wants to call ", h("code", approval.tool)],
+          : [approval.kind === "unknown_outcome" ? " called " : " asks to call ", h("code", approval.tool)],
         " · ",
         this.#asked,
       ),
@@ -101,8 +101,8 @@ export class ApprovalCard {
           : badge(approval.status),
     );
     this.#left.textContent = timeLeft(approval);
-    const forWhom = approval.user_id ? ` for ${approval.user_id}` : "";
-    put(this.#asked, exactText(`asked by ${approval.requested_by}${forWhom}, ${ago(approval.created_at)}`));
+    const forWhom = approval.user_id && approval.user_id !== approval.requested_by ? ` for ${approval.user_id}` : "";
+    put(this.#asked, exactText(`started by ${approval.requested_by}${forWhom}, ${ago(approval.created_at)}`));
     this.#votes.textContent = progress(approval);
 
     const state = !this.isPending

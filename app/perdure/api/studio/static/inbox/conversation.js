@@ -27,11 +27,12 @@ export function conversation(approval) {
 async function transcript(approval) {
   const { session_id, user_id, app_id, root_id, run_id, step } = approval;
   const skipped = Math.max(0, step - LATEST_STEPS);
-  const [root, session, own, steps] = await Promise.all([
+  const [root, session, own, steps, rootSteps] = await Promise.all([
     get(path`runs/${root_id}`),
     get("runs", { session_id, user_id, app_id }),
     run_id !== root_id && get(path`runs/${run_id}`),
     getAll(path`runs/${run_id}/steps`, { cursor: skipped }),
+    run_id === root_id ? [] : getAll(path`runs/${root_id}/steps`),
   ]);
   // Another user may have a session of the same name.
   const earlier = session.data.filter(
@@ -47,17 +48,19 @@ async function transcript(approval) {
       .reverse()
       .map((run) => [said(run), run.output != null && line(run.agent, markdown(asText(run.output), run.id))]),
     said(root),
+    rootSteps
+      .filter((each) => Date.parse(each.finished_at) <= Date.parse(own.created_at))
+      .slice(-LATEST_STEPS)
+      .map((each) => stepLine(root.agent, root_id, each)),
     own && line(`to ${own.agent}`, inputView(own.input)),
     skipped > 0 && line("", h("p.hint", "Earlier steps are on the run's page.")),
-    steps.filter((each) => each.seq < step).map((each) => stepLine(approval, each)),
+    steps.filter((each) => each.seq < step).map((each) => stepLine(approval.agent, root_id, each)),
   );
 }
 
-function stepLine(approval, step) {
+function stepLine(agent, rootId, step) {
   if (step.kind === "model")
-    return step.message?.content
-      ? line(approval.agent, markdown(asText(step.message.content), approval.root_id))
-      : null;
+    return step.message?.content ? line(agent, markdown(asText(step.message.content), rootId)) : null;
   return (
     step.kind === "tool" &&
     line(

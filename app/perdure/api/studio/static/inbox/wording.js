@@ -82,7 +82,7 @@ export function progress(approval) {
     return `${gate.quorum} approval${gate.quorum > 1 ? "s" : ""}${roles.length ? ` from ${either(roles)}` : ""}`;
   });
   const votes = standingVotes(approval).map((vote) => voteText(approval, vote));
-  const needed = needs.length ? [`Needs ${[...new Set(needs)].join(" and ")}`] : [];
+  const needed = needs.length ? [`Needs ${[...new Set(needs)].join(" and ")}${votes.length ? " in all" : ""}`] : [];
   return [votes.join(", ") || "No votes yet", ...(approval.status === "pending" ? needed : [])].join(" · ");
 }
 

@@ -2,7 +2,7 @@
 import { path, post } from "../lib/api.js";
 import { h, put } from "../lib/dom.js";
 import { plural, sentence } from "../lib/format.js";
-import { may, me } from "../lib/identity.js";
+import { may } from "../lib/identity.js";
 import { action, badge, field, select } from "../ui/controls.js";
 import { filters, pagedList } from "../ui/paged.js";
 import { announce, empty } from "../ui/states.js";
@@ -48,7 +48,7 @@ function row(first) {
   }
 
   function draw(signal) {
-    const verdicts = may("manage") && !me.user_id ? VERDICTS[signal.status] : [];
+    const verdicts = may("decide") ? VERDICTS[signal.status] : [];
     put(
       item,
       h(

@@ -1,5 +1,5 @@
 import { h } from "../lib/dom.js";
-import { may } from "../lib/identity.js";
+import { may, me } from "../lib/identity.js";
 import { heading, tabs } from "../ui/controls.js";
 import { improvementsView } from "./improvements.js";
 import { keysView } from "./keys.js";
@@ -9,14 +9,14 @@ import { usageView } from "./usage.js";
 
 const SECTIONS = [
   { name: "plugins", label: "Plugins", right: "read", view: pluginsView },
-  { name: "improvements", label: "Improvements", right: "read", view: improvementsView },
+  { name: "improvements", label: "Improvements", right: "read", view: improvementsView, spansUsers: true },
   { name: "memory", label: "Memory", right: "read", view: memoryView },
   { name: "keys", label: "Keys", right: "manage", view: keysView },
   { name: "usage", label: "Usage", right: "read", view: usageView },
 ];
 
 export async function show({ part }) {
-  const open = SECTIONS.filter((section) => may(section.right));
+  const open = SECTIONS.filter((section) => may(section.right) && !(section.spansUsers && me.user_id));
   const current = open.find((section) => section.name === part) ?? open[0];
   const links = open.map(({ name, label }) => [`#/manage/${name}`, label]);
   return h("div.page", heading("Manage"), tabs("Manage", links, `#/manage/${current.name}`), await current.view());

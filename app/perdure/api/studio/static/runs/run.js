@@ -7,7 +7,7 @@ import { EventFeed } from "../lib/events.js";
 import { cost, count, duration, moment, sentence } from "../lib/format.js";
 import { may } from "../lib/identity.js";
 import { asText } from "../lib/json.js";
-import { coalesced } from "../lib/timing.js";
+import { coalesced, repeat } from "../lib/timing.js";
 import { action, badge, figures } from "../ui/controls.js";
 import { confirmed } from "../ui/dialog.js";
 import { markdown } from "../ui/markdown.js";
@@ -18,6 +18,7 @@ import { Journal } from "./journal.js";
 import { Timeline } from "./timeline.js";
 
 const REFRESH_MS = 400;
+const TICK_MS = 5000; // time passes in a wait, with no event to say so
 
 export async function runView(id, signal) {
   const journal = new Journal();
@@ -94,6 +95,7 @@ export async function runView(id, signal) {
   await journal.load(id);
   await load();
   let following = follow();
+  repeat(TICK_MS, signal, () => run.finished_at || refresh());
   return h("div.page.broad", trail(run), head, origin(run), measures, exchange, approvals, timeline.element);
 }
 

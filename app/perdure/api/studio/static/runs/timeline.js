@@ -39,7 +39,7 @@ export class Timeline {
       { "aria-hidden": "true" },
       Object.entries(LEGEND).map(([kind, name]) => h("li", { "data-kind": kind }, name)),
     );
-    const bar = h("header", h("h2", "Steps"), this.#caption, this.#nextError);
+    const bar = h("header", h("h2", "Timeline"), this.#caption, this.#nextError);
     this.element = h("div.timeline", h("section.card.flush", bar, this.#waterfall.element, legend), this.#detail);
   }
 

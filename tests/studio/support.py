@@ -1,0 +1,99 @@
+"""A server with Studio, and a tenant of it for each test."""
+
+import asyncio
+import itertools
+from concurrent.futures import ThreadPoolExecutor
+
+import yaml
+
+from tests.support.client import Client, body_of
+from tests.support.deployment import SHOP, SHOP_AGENT
+from tests.support.environment import REPOSITORY
+from tests.support.scripts import call, script
+
+DESK = REPOSITORY / "examples/demo/desk"
+DESKTOP, PHONE = {"width": 1360, "height": 860}, {"width": 390, "height": 844}
+
+_BANK = '''
+from perdure import tool
+
+
+@tool
+def pay(account: int, memo: str, amount: float = 1) -> str:
+    """Pay an account."""
+    return f"paid {amount:g} to {account} for {memo!a}"
+
+
+@tool(effect="read")
+async def echo(text: str) -> str:
+    """Say it back."""
+    return text
+'''
+_numbers = itertools.count()
+
+
+def configure(deployment, **more):
+    """The demo's desk, and `clerk`, which plays scripts."""
+    desk = yaml.safe_load((DESK / "perdure.yaml").read_text(encoding="utf-8"))
+    desk["agents"]["billing"]["tools"] = ["store.refund", "wire"]
+    clerk = SHOP_AGENT | {
+        "tools": ["shop", "pay", "echo", "book_pickup"],
+        "builtins": ["ask_human"],
+        "approvals": {"refund": True, "pay": {"quorum": 2}},
+    }
+    plugins = [SHOP, deployment.write("bank.py", _BANK), DESK / "store.py", DESK / "scripts.py"]
+    agents = desk["agents"] | {"clerk": clerk}
+    deployment.configure(
+        desk | {"plugins": list(map(str, plugins)), "skills": [str(DESK / "skills")], "agents": agents} | more
+    )
+
+
+class Tenant:
+    """`api` is the admin `ann`, whose key is `key`."""
+
+    def __init__(self, deployment, server):
+        self.name, self.url, self.ledger = f"tenant-{next(_numbers)}", f"{server.url}/", deployment.ledger
+        # In a thread, because Playwright holds this one's event loop.
+        with ThreadPoolExecutor(1) as thread:
+            self.key = thread.submit(asyncio.run, self._first_key(deployment.database_url)).result()
+        self.api = Client(server.url, self.key)
+
+    async def _first_key(self, database_url):
+        from perdure.db.database import Database
+        from perdure.settings import load_settings
+        from perdure.tenants.keys import create_key
+
+        async with Database.open(load_settings(database_url=database_url)) as database:
+            return (await database.transact(create_key, self.name, "ann", ["admin"]))[1]
+
+    def key_of(self, name, *roles):
+        return body_of(self.api.post("/v1/keys", json={"name": name, "roles": roles}), 201)["key"]
+
+    def decide_as(self, name, approval, decision="approve", **fields):
+        headers = {"Authorization": f"Bearer {self.key_of(name, 'approver')}"}
+        body = {"decision": decision, **fields}
+        return body_of(self.api.post(f"/v1/approvals/{approval['id']}/decision", json=body, headers=headers))
+
+    def play(self, *turns):
+        return self.api.start(script(*turns), "clerk")
+
+    def asks(self, tool, **arguments):
+        """A run that waits on this call, and its approval."""
+        run = self.play(call(tool, **arguments))
+        return run, self.api.asked(run)[0]
+
+    def refunds(self):
+        return [(entry["order"], entry["amount"]) for entry in self.ledger.entries("refund", tenant=self.name)]
+
+
+def button(within, name):
+    return within.get_by_role("button", name=name, exact=True)
+
+
+def go(page, name):
+    page.get_by_role("link", name=name).first.click()
+
+
+def assert_fits(page):
+    """Nothing makes the page scroll sideways."""
+    assert page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
