@@ -84,7 +84,7 @@ async def assemble(config: Config, objects: Objects | None = None) -> AsyncItera
         problems += _mount_problems(config)
         models = _models(config, list(roster.members.values()), sources, objects, problems)
         stack.push_async_callback(models.close)
-        problems += [*_unpriced(roster, models), *_unguarded(roster)]
+        problems += _unpriced(roster, models)
         problems += config.parts.find(config.memory, config.improvement, sources.find, models.problems)
         problems += schedule_problems(config.schedules, list(config.agents))
         parts = Parts(objects.parts, sources.find)
@@ -195,14 +195,6 @@ def _unpriced(roster: Roster, models: Models) -> Iterator[Problem]:
                         f"give it under providers.{models.provider_of(model) or 'NAME'}.prices, or budget max_tokens"
                     )
                     yield Problem("error", f"{member.where}.policy.max_cost_usd", message)
-
-
-def _unguarded(roster: Roster) -> Iterator[Problem]:
-    for member in roster.members.values():
-        if any(guard.options.inherited for guard in member.spec.guards):
-            for graph in (relative for relative in roster.family(member) if relative.spec.graph):
-                message = f"don't hold inside the graph {graph.name}, whose own output appears in this agent's events"
-                yield Problem("warning", f"{member.where}.guards", message)
 
 
 def _with_default_summaries(spec: AgentSpec, config: Config) -> AgentSpec:

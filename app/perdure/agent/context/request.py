@@ -87,7 +87,8 @@ class Turn(Asking):
         try:
             chosen = paired(plain_json(await call_hook(self._execution, self._seq, hook, detached(messages))))
         except Exception as error:
-            raise StrategyFailed(f"The context strategy {reference} failed: {type(error).__name__}: {error}") from None
+            problem = self._execution.once(Guards).quoted(f"{type(error).__name__}: {error}")
+            raise StrategyFailed(f"The context strategy {reference} failed: {problem}") from None
         if not chosen:
             raise StrategyFailed(f"The context strategy {reference} left no message to send")
         return chosen

@@ -2,12 +2,14 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 from perdure.agent.execution import Execution
 from perdure.agent.guards import pii
 from perdure.agent.guards.chain import Guards, Review
 from perdure.agent.output.reading import json_in
 from perdure.runs.journal import StepRow
+from perdure.runs.transitions import Ending
 from perdure.text import Json, dumps
 
 _SHOWN_OF_A_MESSAGE = ("role", "content", "tool_calls")
@@ -63,3 +65,19 @@ async def guarded(execution: Execution, step: StepRow) -> StepRow:
             return replace(step, data={}).becomes("failed", step.finished_at, error=error, usage=step.data.get("usage"))
         shown["content"] = None if review.denial else review.subject
     return step.becomes("finished", step.finished_at, message=shown, provider_fields=hidden or None, verdicts=None)
+
+
+async def guarded_output(execution: Execution, output: Any) -> Ending:
+    """How a graph's run ends. Guards see JSON as its text, and what they leave is JSON again if it still parses."""
+    guards = execution.once(Guards)
+    if not guards.on["answer"] or output is None:
+        return Ending("completed", output=output)
+    text = output if isinstance(output, str) else dumps(output)
+    review = await guards.review(Review("answer", max(execution.steps, default=0) + 1, text))
+    guards.record(review)
+    if review.denial:
+        return Ending.failure("answer_denied", f"A guard withheld the answer ({review.denial})")
+    if not isinstance(output, str):
+        with suppress(ValueError):
+            return Ending("completed", output=json_in(review.subject))
+    return Ending("completed", output=review.subject)

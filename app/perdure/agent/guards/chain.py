@@ -8,6 +8,7 @@ from typing import Any
 from perdure.agent.execution import Execution
 from perdure.agent.guards import arguments, pii, untrusted
 from perdure.agent.guards.judge import ask_judge
+from perdure.agent.secrets import RunSecrets
 from perdure.agent.user_code import call_hook
 from perdure.capabilities.hooks import Ask, Deny
 from perdure.runs.commits import RunLost
@@ -53,6 +54,10 @@ class Guards:
                 text = pii.redact(text, guard.redact_pii.kinds)
         return text
 
+    def quoted(self, text: str) -> str:
+        """For the errors and reasons of users' own code, which can read the tenant's secrets."""
+        return self.redacted(self._execution.once(RunSecrets).redacted(well_formed(text)))
+
     async def review(self, review: Review) -> Review:
         for guard in self.on[review.hook]:
             if review.tool and guard.options.tools and review.tool not in guard.options.tools:
@@ -87,7 +92,7 @@ class Guards:
         if not (isinstance(verdict, Deny) or (is_call and isinstance(verdict, Ask))):
             wanted = "True, False, Deny or Ask" if is_call else "the text or Deny"
             verdict = Deny("" if verdict is False else f"it returned {type(verdict).__name__}, not {wanted}")
-        reason = shortened(self.redacted(well_formed(str(verdict.reason))), 1000)
+        reason = shortened(self.quoted(str(verdict.reason)), 1000)
         said = f"{name}: {reason}" if reason else name
         if isinstance(verdict, Ask):
             review.question = f"{review.question}; {said}" if review.question else said

@@ -7,18 +7,21 @@ from functools import partial
 from perdure.spec.guards import PiiKind
 
 _LETTERS = "A-Za-z0-9\u00c0-\u024f\u0370-\u04ff"
-_LOCAL, _LABEL = f"[{_LETTERS}._%+'-]", f"[{_LETTERS}-]"
+_LOCAL, _LABEL = rf"[{_LETTERS}._%+'\\-]", f"[{_LETTERS}-]"
+# Models typeset numbers with no-break spaces and hyphens, and with dashes.
+_SPACE, _DASH = " \u00a0\u2009\u202f", r"\-\u2010-\u2013"
+_GAP, _GAP_OR_DOT = f"[{_SPACE}{_DASH}]", f"[{_SPACE}{_DASH}.]"
 _START, _END = "(?<![0-9A-Za-z])", "(?![0-9A-Za-z])"
 
 _EMAIL = re.compile(rf"(?<!{_LOCAL}){_LOCAL}++@{_LABEL}++(?:\.{_LABEL}++)++")
-_IBAN = re.compile(rf"{_START}[A-Z]{{2}}[0-9]{{2}}(?: ?[A-Z0-9]){{11,30}}{_END}")
-_DIGIT_GROUPS = re.compile(r"(?<![0-9])(?<![0-9]\.)[0-9]{3,}+(?:[ -][0-9]{3,}+)*+")
-_SSN = re.compile(rf"{_START}[0-9]{{3}}(?:-[0-9]{{2}}-| [0-9]{{2}} )[0-9]{{4}}{_END}")
+_IBAN = re.compile(rf"{_START}[A-Z]{{2}}[0-9]{{2}}(?:[{_SPACE}]?[A-Z0-9]){{11,30}}{_END}")
+_DIGIT_GROUPS = re.compile(rf"(?<![0-9])(?<![0-9]\.)[0-9]{{3,}}+(?:{_GAP}[0-9]{{3,}}+)*+")
+_SSN = re.compile(rf"{_START}[0-9]{{3}}({_GAP})[0-9]{{2}}\1[0-9]{{4}}{_END}")
 _PHONE = re.compile(
     rf"{_START}(?<![0-9][.-])(?:"
-    r"\+[0-9](?:(?:[ .-]| ?\(|\)[ -]?)?[0-9]){7,14}"
-    r"|(?:1[ .-])?(?:\([0-9]{3}\)[ -]?|[0-9]{3}[ .-])[0-9]{3}[ .-][0-9]{4}"
-    r"|0[0-9]{2,4}[ -][0-9]{3,4}[ -]?[0-9]{3,4}"
+    rf"\+[0-9](?:(?:{_GAP_OR_DOT}|[{_SPACE}]?\(|\){_GAP}?)?[0-9]){{7,14}}"
+    rf"|(?:1{_GAP_OR_DOT})?(?:\([0-9]{{3}}\){_GAP}?|[0-9]{{3}}{_GAP_OR_DOT})[0-9]{{3}}{_GAP_OR_DOT}[0-9]{{4}}"
+    rf"|0[0-9]{{2,4}}{_GAP}[0-9]{{3,4}}{_GAP}?[0-9]{{3,4}}"
     r"|1[3-9][0-9]{9}"
     rf"){_END}"
 )
@@ -52,7 +55,7 @@ def _email(found: re.Match[str]) -> str:
 
 
 def _iban(found: re.Match[str]) -> str:
-    groups = found[0].split(" ")
+    groups = found[0].split()
     for count in range(len(groups), 0, -1):  # capitals that follow it look like more of it
         code = "".join(groups[:count])
         if len(code) >= 15 and int("".join(str(int(c, 36)) for c in code[4:] + code[:4])) % 97 == 1:
@@ -64,7 +67,7 @@ def _cards(found: re.Match[str]) -> str:
     """A card may stand among other numbers, such as its security code."""
     if len(found[0]) < 13:
         return found[0]
-    pieces, start = re.split("([ -])", found[0]), 0
+    pieces, start = re.split(f"({_GAP})", found[0]), 0
     while start < len(pieces):
         digits = ""
         for end in range(start, min(start + 12, len(pieces)), 2):

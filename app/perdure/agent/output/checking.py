@@ -9,13 +9,14 @@ from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
 from perdure.agent.execution import Execution
+from perdure.agent.guards.chain import Guards
 from perdure.agent.output.reading import json_in
 from perdure.agent.user_code import call_hook
 from perdure.capabilities.arguments import invalid
 from perdure.runs.journal import StepRow
 from perdure.runs.transitions import Ending
 from perdure.spec.problems import place
-from perdure.text import dumps, plain_json, shortened, well_formed
+from perdure.text import dumps, plain_json, shortened
 
 
 def instructions(execution: Execution) -> str:
@@ -47,7 +48,7 @@ async def checked(execution: Execution, step: StepRow) -> StepRow:
         problem = f"checking it raised {type(error).__name__}: {error}"
     else:
         return step.becomes("finished", step.finished_at, parsed=parsed)
-    problem = shortened(well_formed(problem), 3000)
+    problem = shortened(execution.once(Guards).quoted(problem), 3000)
     form = "" if execution.spec.output_schema is None else ", with only the corrected JSON"
     correction = f"That answer can't be used: {problem}\nAnswer again{form}."
     return step.becomes("finished", step.finished_at, error=problem, correction=correction)

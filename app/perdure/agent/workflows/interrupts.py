@@ -12,6 +12,7 @@ from pydantic_core import to_jsonable_python
 from perdure.agent.calls.delegating import MAX_DEPTH
 from perdure.agent.calls.invocation import as_text
 from perdure.agent.execution import Execution, Waiting
+from perdure.agent.guards.chain import Guards, Review
 from perdure.agent.workflows.nodes import AgentCall
 from perdure.approvals import store as approvals
 from perdure.capabilities.base import InvalidArguments
@@ -96,7 +97,9 @@ async def _start_child(execution: Execution, step: StepRow, call: AgentCall) -> 
     if call.agent not in execution.spec.agents:
         raise InvalidRequest(f"call_agent: '{printable(call.agent)}' is not among the graph's `agents`")
     for rules in execution.binding.rules:
-        if "call_agent" in (*rules.spec.approvals, *rules.spec.policy.prohibited):
+        policy, is_above = rules.spec.policy, not rules.spec.graph  # a graph's own default_deny is for its agents
+        is_unlisted = is_above and policy.default_deny and "call_agent" not in policy.allowed
+        if is_unlisted or "call_agent" in (*rules.spec.approvals, *policy.prohibited):
             raise InvalidRequest("call_agent: it is gated or prohibited for this run, and a node can't pass a gate")
     if len(run.ancestor_ids) >= MAX_DEPTH:
         raise InvalidRequest(f"call_agent: agents may be nested only {MAX_DEPTH} deep")
@@ -104,6 +107,10 @@ async def _start_child(execution: Execution, step: StepRow, call: AgentCall) -> 
     tool = execution.binding.tools["call_agent"]
     if target := await execution.persist(lambda: disabled_target(tenant, catalog, run.agent, tool, arguments)):
         raise InvalidRequest(f"call_agent: {target} has been disabled")
+    guards = execution.once(Guards)
+    guards.record(review := await guards.review(Review("call", step.seq, arguments, "call_agent")))
+    if objection := review.denial or review.question:
+        raise InvalidRequest(f"call_agent: a guard stopped it, and a node can't ask past one ({objection})")
     check_modalities(call.input, agent.definition.spec.accepted_inputs)
     definition = await execution.persist(lambda: definition_for(tenant, catalog, agent))
     child = NewChild(step.seq, new_id("run"), definition, call.input)

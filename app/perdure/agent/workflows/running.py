@@ -11,14 +11,17 @@ from pydantic_core import to_jsonable_python
 
 from perdure.agent.checkpoints import Checkpoints, thread_id
 from perdure.agent.execution import Execution, HandBack, Outcome, Park, Waiting
+from perdure.agent.guards.answers import guarded_output
+from perdure.agent.guards.chain import Guards
 from perdure.agent.workflows import interrupts
 from perdure.agent.workflows.nodes import run_context
 from perdure.agent.workflows.saver import FencedSaver
-from perdure.errors import InvalidRequest
+from perdure.errors import InvalidRequest, TooLarge
+from perdure.files import handoffs
 from perdure.runs import sessions
 from perdure.runs.commits import RunLost
 from perdure.runs.transitions import Ending
-from perdure.text import Json, plain_json, shortened
+from perdure.text import Json, dumps, plain_json, shortened
 
 log = logging.getLogger(__name__)
 
@@ -36,18 +39,27 @@ async def run_workflow(execution: Execution, checkpoints: Checkpoints) -> Outcom
     try:
         state = await _advance(execution, saver)
         if not saver.interrupts:
-            return Ending("completed", output=_output(state))
+            return await _conclude(execution, _output(state))
         asked = enumerate(saver.interrupts.values(), max(execution.steps, default=0) + 1)
         return Park([await interrupts.wait_for(execution, seq, *raised) for seq, raised in asked])
     except GraphDrained:
         return HandBack()
     except RunLost:
         raise
-    except InvalidRequest as error:
-        return Ending.failure("graph_error", error.message)
+    except (InvalidRequest, TooLarge) as error:
+        return Ending.failure("graph_error", execution.once(Guards).quoted(error.message))
     except Exception as error:
         log.info("The graph of run %s raised %s", execution.run.id, type(error).__name__)
-        return Ending.failure("graph_error", f"{type(error).__name__}: {shortened(str(error), 2000)}")
+        problem = shortened(execution.once(Guards).quoted(str(error)), 2000)
+        return Ending.failure("graph_error", f"{type(error).__name__}: {problem}")
+
+
+async def _conclude(execution: Execution, output: Any) -> Ending:
+    ending = await guarded_output(execution, output)
+    if ending.status == "completed" and execution.spec.outputs:
+        text = ending.output if isinstance(ending.output, str) else dumps(ending.output)
+        await execution.persist(lambda: handoffs.save_outputs(execution.workspace, execution.spec, text))
+    return ending
 
 
 async def _advance(execution: Execution, saver: FencedSaver) -> Any:
