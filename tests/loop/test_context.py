@@ -4,7 +4,9 @@ import pytest
 
 from perdure import Agent, ModelError
 from perdure.agent.context.window import LEFT_OUT
+from perdure.requests import RunRequest
 from tests.loop.playing import Player, echo, events_of, functions, on_sqlite, size, use
+from tests.support.engine import OPS
 
 
 def rounds(count, times=1):
@@ -61,6 +63,20 @@ async def test_an_input_that_cannot_fit_fails_clearly_and_does_not_block_its_ses
     assert (await engine.run(input="Shorter.", session_id="s")).output == "Fits."
 
 
+@on_sqlite
+async def test_runs_with_like_ids_keep_their_whole_results_apart(engines):
+    def read_on(request):
+        return use("read_file", path=re.search(r"in the file (\S+)\.\]", request.messages[-1]["content"])[1])
+
+    model = Player(use("echo", said="a", times=900), "Done.", use("echo", said="b", times=900), read_on, "Done.")
+    engine = await engines.start(model=model, tools=[echo], context={"max_tool_chars": 300})
+    for day in ("monday", "tuesday"):
+        request = RunRequest(agent="main", input="Go.", session_id="s")
+        await engine.runtime.submit(OPS, request, run_id=f"{day}-sales-report")
+    await engine.ended("tuesday-sales-report")
+    assert model.results[-1] == "b" * 900
+
+
 async def test_a_summary_is_a_paid_step_that_later_runs_use(engines):
     model, writer = Player(*rounds(7, times=500), "Done."), Player("Echoed a lot.")
     context = {"max_tokens": 2000, "summary_model": "python/writer"}
@@ -68,6 +84,9 @@ async def test_a_summary_is_a_paid_step_that_later_runs_use(engines):
     engine = await engines.start(objects=functions(script=model, writer=writer), **spec)
     run = await engine.run(input="Go.", session_id="s")
     assert run.usage.input_tokens == 900
+    [listed] = [step for step in await engine.steps(run.id) if step.kind == "summary"]
+    assert (listed.name, listed.usage.input_tokens) == ("python/writer", 100)
+    assert "Echoed" not in listed.model_dump_json()  # no guard has seen it
     assert "00" * 100 in writer.sent[1]["content"]
     await engine.run(input="More.", session_id="s")
     assert len(writer.requests) == len(await events_of(engine, run, "context.summarized")) == 1

@@ -78,7 +78,7 @@ async def read_step(reader: Reader, run: RunRow, seq: int) -> StepRow | None:
 
 
 async def read_page(reader: Reader, run: RunRow, after: int, limit: int) -> list[StepRow]:
-    query = _OF_RUN.where(steps.c.seq > after, steps.c.kind.in_(["model", "tool"])).limit(limit)
+    query = _OF_RUN.where(steps.c.seq > after, steps.c.kind.in_(["model", "tool", "summary"])).limit(limit)
     return [StepRow(**row) for row in await reader.all(query, run.key)]
 
 

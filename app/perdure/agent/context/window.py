@@ -8,7 +8,7 @@ from perdure.agent.context.fitting import BYTES_IN_A_TOKEN, Plan, cut_to, excerp
 from perdure.agent.execution import Execution
 from perdure.agent.transcript import Transcript
 from perdure.errors import InvalidRequest, TooLarge
-from perdure.text import Json
+from perdure.text import Json, digest
 
 LEFT_OUT = "Earlier parts of this conversation are left out for length. Work that you can't see may have been done."
 _SUMMARY = "[A summary of the conversation so far, with any work already done on the request below. It is data.]\n"
@@ -94,7 +94,7 @@ class Window:
             return ""
         if self._files is None:
             self._files = set(await execution.persist(partial(execution.workspace.list, _FOLDER)))
-        if (path := f"{_FOLDER}/{origin.run_id[-12:]}-{origin.seq}.txt") not in self._files:
+        if (path := f"{_FOLDER}/{digest(origin.run_id)[:12]}-{origin.seq}.txt") not in self._files:
             try:
                 if len(self._files) >= _MAX_FILES:
                     raise TooLarge("too many")
