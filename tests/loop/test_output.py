@@ -17,6 +17,12 @@ SCHEMA = {"type": "object", "properties": {"n": {"type": "integer"}}, "required"
         '\ufeff {"n": "```"}',
         '```json\n{"n": "```"}\n```',
         'Here:\r\n```JSON\r\n{"n": "```"}\r\n```\r\nBye',
+        '````json\n{"n": "```"}\n````',
+        '```javascript\n{"n": "```"}\n```',
+        '~~~json\n{"n": "```"}\n~~~',
+        '```json\n{"n": "```"}\n```\nIt holds ``` as you asked.',
+        '```json{"n": "```"}```',
+        '```json\n{"n": "```"}```',
     ],
 )
 def test_json_is_found_bare_or_fenced(text):

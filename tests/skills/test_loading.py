@@ -86,6 +86,8 @@ def test_forgiven_with_a_warning(tmp_path, text, words):
         (CLEAN, TOOL + "parameters: {a: {type: string, requierd: true}}", "did you mean `required`"),
         (CLEAN, TOOL + "parameters: {a: {type: integer, default: many}}", "parameters.a.default"),
         (CLEAN, TOOL + "parameters: {a: {type: integer, minimum: low}}", "parameters.a"),
+        (CLEAN, TOOL + "parameters: {a: {type: string, enum: [yes, no]}}", "put them in quotes"),
+        (CLEAN, TOOL + "parameters: {a: {type: string, required: [a]}}", "true or false"),
         (CLEAN, TOOL + "timeout: -1", "timeout"),
     ],
 )
@@ -95,6 +97,15 @@ def test_a_bad_skill_is_named_and_the_rest_load(tmp_path, text, sidecar, words):
     [skill], [problem] = load_skills(tmp_path)
     assert skill.name == "good"
     assert problem.level == "warning" and "'bad' was skipped" in problem.message and words in problem.message
+
+
+@pytest.mark.parametrize(
+    ("written", "properties"),
+    [("[]", {}), ("{who: {type: object, required: [name]}}", {"who": {"type": "object", "required": ["name"]}})],
+)
+def test_parameters_may_be_an_empty_list_or_require_their_members(tmp_path, written, properties):
+    [skill], _ = load_skills(make(tmp_path / "greet", skill_yaml=f"{TOOL}parameters: {written}", run_py=""))
+    assert skill.script.parameters == {"type": "object", "properties": properties}
 
 
 def test_finding_skills(tmp_path):

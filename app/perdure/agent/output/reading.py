@@ -6,7 +6,8 @@ from typing import Any
 
 from perdure.text import plain_json
 
-_FENCE = re.compile(r"```[ \t]*(?:json[c5]?)?", re.IGNORECASE)
+_OPENING = re.compile(r"(`{3,}+|^~{3,}+)[ \t]*+(?:[a-z][\w+-]*+(?=[ \t\r]*+\n)|json[c5]?)?", re.I | re.M)
+_FENCE_ON_ITS_LINE = re.compile(r"^[ \t]*+(?:```|~~~)", re.MULTILINE)
 
 
 def json_in(text: str) -> Any:
@@ -15,10 +16,14 @@ def json_in(text: str) -> Any:
     try:
         return _decoded(text)
     except ValueError:
-        if not (opening := _FENCE.search(text)):
+        if not (opening := _OPENING.search(text)):
             raise
-    inside, closed, _ = text[opening.end() :].rpartition("```")  # the last, since a string may hold a fence
-    return _decoded(inside if closed else text[opening.end() :])
+    rest = text[opening.end() :]
+    inside, *after = _FENCE_ON_ITS_LINE.split(rest, maxsplit=2)  # no line of a JSON value starts with one
+    if len(after) == 1:
+        return _decoded(inside)
+    inside, closed, _ = rest.rpartition(opening[1])  # the last, since a string may hold a fence
+    return _decoded(inside if closed else rest)
 
 
 def _decoded(text: str) -> Any:

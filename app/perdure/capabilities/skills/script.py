@@ -3,7 +3,7 @@
 from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
@@ -44,7 +44,8 @@ class _Parameter(_Section):
 
     type: str
     description: str = ""
-    required: bool = False
+    required: bool | list[str] = False
+    """A list is JSON Schema's: it names the members of an object."""
     default: Any = None
     enum: list[Any] | None = Field(default=None, min_length=1)
     items: Json | str | None = None
@@ -57,8 +58,18 @@ class _Parameter(_Section):
             raise ValueError(f"{written!r} is not one of {', '.join(_TYPES)}")
         return name
 
+    @model_validator(mode="after")
+    def _fits_its_type(self) -> Self:
+        if isinstance(self.required, list) and self.type != "object":
+            raise ValueError("`required` should be true or false")
+        if self.type == "string" and any(isinstance(value, bool) for value in (self.default, *(self.enum or ()))):
+            raise ValueError("YAML reads yes, no, on, off, true and false as booleans; put them in quotes")
+        return self
+
     def as_schema(self) -> Json:
         schema = self.model_dump(mode="json", exclude_defaults=True, exclude={"required"})
+        if isinstance(self.required, list):
+            schema["required"] = self.required
         if isinstance(self.items, str):
             schema["items"] = {"type": _SPELLINGS.get(self.items, self.items)}
         if self.type == "array":
@@ -79,6 +90,11 @@ class _Declaration(_Section):
     parameters: dict[str, _Parameter] = Field(default_factory=dict)
     timeout: Duration | None = None
     effect: Effect = "write"
+
+    @field_validator("parameters", mode="before")
+    @classmethod
+    def _none(cls, parameters: object) -> object:
+        return {} if parameters == [] else parameters
 
     @field_validator("effect", mode="before")
     @classmethod
@@ -109,7 +125,7 @@ def read_script(fields: Json, folder: Path) -> Script:
         except InvalidArguments as error:
             raise Unreadable(f"parameters.{name}.default does not fit: {error}") from None
     schema: Json = {"type": "object", "properties": properties}
-    if required := [name for name, p in declared.parameters.items() if p.required and p.default is None]:
+    if required := [name for name, p in declared.parameters.items() if p.required is True and p.default is None]:
         schema["required"] = required
     return Script(path=path, parameters=schema, timeout=declared.timeout, effect=declared.effect)
 
