@@ -6,6 +6,7 @@ Usage: server.py LEDGER [PORT]. With a port it serves streamable HTTP, with sess
 import json
 import os
 import sys
+import threading
 import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -25,6 +26,8 @@ def call(name, do):
     note(f"{name} {do}")
     if do == "die" or (do == "die once" and LEDGER.read_text().count(do) == 1):
         os._exit(1)
+    if do == "freeze":
+        threading.Event().wait(60)
     if do == "forget":
         sessions.clear()
     if do == "draw":

@@ -161,6 +161,17 @@ async def test_a_deadline_ends_one_call_and_keeps_the_connection(rig):
 
 
 @over_stdio
+async def test_a_server_that_answers_nothing_more_is_replaced(rig):
+    async with rig.tools(connect_timeout=3) as tools:
+        pid = await call(tools["look"], do="pid")
+        with pytest.raises(TimeoutError):
+            await call(tools["pay"], do="freeze", deadline=0.2)
+        await async_until(lambda: not psutil.pid_exists(int(pid)), "the frozen server to be ended")
+        assert await call(tools["look"], do="pid") != pid
+    assert rig.ledger.count("pay freeze") == 1
+
+
+@over_stdio
 @sqlite_only
 async def test_a_child_gets_no_secrets_and_its_images_become_files(rig, database, monkeypatch):
     monkeypatch.setenv("ACME_TOKEN", "secret")

@@ -18,6 +18,8 @@ from mcp.client.streamable_http import streamable_http_client
 
 from perdure.spec.mcp import McpSpec
 
+logger = logging.getLogger(__name__)
+
 _MAX_REPLY_BYTES = 32 * 1024**2
 
 
@@ -51,6 +53,7 @@ class Link:
         self._scope = anyio.CancelScope()
         self._release = asyncio.Event()
         self._calls = 0
+        self._probe: asyncio.Task[None] | None = None
         self.usable = True
         self.task = asyncio.create_task(self._hold(), name=f"mcp:{spec.name}", context=Context())
 
@@ -69,6 +72,18 @@ class Link:
             self._calls -= 1
             if not self.usable:
                 self.retire()
+
+    def doubt(self) -> None:
+        """A call went unanswered. If the server answers nothing else either, every later call would go that way."""
+        if self.usable and self._client and not (self._probe and not self._probe.done()):
+            self._probe = asyncio.create_task(self._retire_if_silent(self._client), context=Context())
+
+    async def _retire_if_silent(self, client: Client) -> None:
+        with anyio.move_on_after(self._spec.connect_timeout) as waiting, suppress(Exception):  # an error is an answer
+            await client.list_tools()
+        if waiting.cancelled_caught:
+            logger.warning("The MCP server %r has stopped answering, so its connection is closed", self._spec.name)
+            self.retire()
 
     def retire(self) -> None:
         """Take no more calls, and close after those in flight: cutting them off would make their outcome unknown."""
@@ -97,6 +112,8 @@ class Link:
             self._failure = self._explain(error, handshake)
         finally:
             self.usable, self._client = False, None
+            if self._probe:
+                self._probe.cancel()
             self._settled.set()
 
     @asynccontextmanager

@@ -100,6 +100,9 @@ class Server:
         try:
             with link.in_use():
                 return await client.call_tool(name, arguments)
+        except asyncio.CancelledError:
+            link.doubt()
+            raise
         except MCPError as error:
             failure = self._classify(error, http)
             if isinstance(failure, _NotDelivered):
