@@ -1,8 +1,8 @@
 import json
-
-from sqlalchemy import Engine, event
+from unittest.mock import AsyncMock
 
 from perdure import PluginDescriptor, tool
+from perdure.marketplace import choices
 from perdure.marketplace.skills import SkillRequest
 from tests.support.engine import OPS, person, results_of
 from tests.support.scripts import call, script, transcript
@@ -116,20 +116,25 @@ async def test_many_skills_load_on_demand_unless_disabled(engines, tmp_path):
     assert "no tool" in refused
 
 
-async def test_choices_are_read_once_and_not_for_each_run(engines):
-    engine, statements = await engines.start(tools=[lookup]), []
+async def test_bash_does_not_reach_a_disabled_skills_files(engines, tmp_path):
+    for name in ("kept", "dropped"):
+        (tmp_path / "skills" / name).mkdir(parents=True)
+        (tmp_path / "skills" / name / "SKILL.md").write_text(f"---\nname: {name}\ndescription: D\n---\nBody.")
+    config = {"skills": [{"path": str(tmp_path / "skills")}]}
+    engine = await engines.start(
+        config=config, skills=["kept", "dropped"], builtins=["bash"], approvals={"bash": False}
+    )
+    await engine.runtime.marketplace.set_enabled(OPS, "dropped", False)
+    reads = [call("bash", command=f"cat .skills/{name}/SKILL.md") for name in ("kept", "dropped")]
+    kept, dropped = results_of(await engine.run(*reads))
+    assert "Body." in kept and "skills.dropped has been disabled" in dropped
 
-    def note(connection, cursor, statement, *_):
-        statements.append(statement)
 
-    event.listen(Engine, "before_cursor_execute", note)
-    try:
-        await engine.run(call("lookup", order="A"))
-        assert any("perdure_tenant_skills" in statement for statement in statements)
-        await engine.run(call("lookup", order="A"))  # the first run made the tenant
-        statements.clear()
-        await engine.run(call("lookup", order="A"))
-    finally:
-        event.remove(Engine, "before_cursor_execute", note)
-    assert statements
-    assert not [each for each in statements if "perdure_tenant_skills" in each or "perdure_disabled" in each]
+async def test_choices_are_read_once_and_not_for_each_run(engines, monkeypatch):
+    engine, reading = await engines.start(tools=[lookup]), AsyncMock(wraps=choices.load_learnings)
+    monkeypatch.setattr(choices, "load_learnings", reading)  # the last of what they are read from
+    await engine.run(call("lookup", order="A"))
+    await engine.run(call("lookup", order="A"))  # the first run made the tenant
+    reads = reading.await_count
+    await engine.run(call("lookup", order="A"))
+    assert reading.await_count == reads > 0

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from perdure.capabilities.base import Tool, ToolContext, ToolError
 from perdure.capabilities.builtins.plain import plain_tool
+from perdure.capabilities.builtins.shell import skills_named_in
 from perdure.capabilities.catalog import Catalog, LoadedAgent
 from perdure.capabilities.delegation import call_agent
 from perdure.capabilities.roster import own_tool_id
@@ -86,6 +87,9 @@ async def disabled_target(tenant: TenantView, catalog: Catalog, agent: str, tool
             reached.append(str(arguments.get("agent")))
         elif tool.name in SKILL_TOOLS and agent in catalog.agents:
             reached += [id for id, skill in catalog.agents[agent].skills.items() if skill.name == arguments.get("name")]
+    elif reached[0] == "builtins.bash" and agent in catalog.agents:
+        named = skills_named_in(str(arguments.get("command")))
+        reached += [id for id, skill in catalog.agents[agent].skills.items() if skill.slug in named]
     return next((id for id in reached if not choices.allows(catalog, id)), None)
 
 

@@ -17,12 +17,17 @@ _DESCRIPTION = (
 )
 
 
+def skills_named_in(command: str) -> set[str]:
+    """The slugs of those whose folders the command is shown."""
+    return set(re.findall(rf"{re.escape(SKILLS)}/([\w-]+)", command))
+
+
 def bash(runner: Runner, skill_folders: Mapping[str, Path]) -> Tool:
     async def invoke(arguments: Json, ctx: ToolContext) -> str:
         command = well_formed(arguments["command"])
         if "\0" in command or len(command.encode()) > MAX_COMMAND_BYTES:
             raise ToolError(f"A command may take {MAX_COMMAND_BYTES} bytes and hold no NUL; put long text in a file")
-        named = set(re.findall(rf"{re.escape(SKILLS)}/([\w-]+)", command)) & skill_folders.keys()
+        named = skills_named_in(command) & skill_folders.keys()
         finished = await runner.run(
             ctx,
             ["bash", "--norc", "-c", command],
