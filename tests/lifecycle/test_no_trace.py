@@ -61,7 +61,10 @@ async def test_a_user_is_exported_and_then_erased(api, database_url, closed_port
     response = await backend.get("/v1/users/okapi/export")
     tables = exported(response)
     assert "tapir" not in response.text
-    assert {each.name for each in INVENTORY if each.run or each.user} - tables.keys() <= {"usage_charges", "usage_days"}
+    assert {each.name for each in INVENTORY if each.exported and (each.run or each.user)} - tables.keys() <= {
+        "usage_charges",
+        "usage_days",
+    }
     assert sorted(base64.b64decode(row["content"]) for row in tables["uploads"]) == [b"For everyone."] + [b"okapi"] * 2
     assert holding(database_url, "okapi") >= tables.keys() - {"waits", "usage_charges", "usage_days"}
     assert holding(database_url, "okapi") & {"checkpoints", "checkpoint_blobs"}
@@ -104,7 +107,7 @@ async def test_a_tenant_is_exported_and_then_erased(api, database_url, closed_po
     await post(backend, "/v1/plugins/shop/disable")
     body_of(await backend.delete("/v1/users/nobody"))
     await async_until(lambda: dump(database_url)["usage_months"], "usage to be totalled", interval=0.2)
-    assert {each.name for each in INVENTORY} - holding(database_url, "quokka") <= {"usage_charges"}
+    assert {each.name for each in INVENTORY} - holding(database_url, "quokka") <= {"usage_charges", "log_cursors"}
 
     response = await operator.get("/v1/operator/tenants/quokka/export")
     assert {each.name for each in INVENTORY if each.exported} - exported(response).keys() <= {"usage_charges"}

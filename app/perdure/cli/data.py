@@ -1,6 +1,5 @@
 """What the commands that erase and export a user or a tenant share."""
 
-import asyncio
 import contextlib
 import os
 import sys
@@ -49,6 +48,8 @@ def confirm(what: str, yes: bool) -> None:
 
 async def see_through(eraser: "Eraser", owner: str, erasure: "Erasure", as_json: bool) -> None:
     """In this process, so that it needs no worker."""
+    import asyncio
+
     if erasure.status == "running":
         terminal.note(f"Erasure {erasure.id} has begun. If this command is stopped, a worker goes on with it.")
     while erasure.status == "running" and not erasure.problem and (found := await eraser.find(owner, erasure.id)):

@@ -1,6 +1,7 @@
 """Erases a user or a tenant. Its row says how far it has got, so any process can take it up at any moment."""
 
 import logging
+from dataclasses import replace
 from datetime import timedelta
 
 from sqlalchemy import insert, select
@@ -114,7 +115,7 @@ class Eraser:
     async def erase_batch(self, tx: Transaction, seen: Progress) -> Progress:
         erasure = await progress.lock(tx, seen.tenant, seen.id)
         if erasure is None:  # it went with its tenant
-            return Progress(**vars(seen) | {"stage": None, "finished_at": tx.now})
+            return replace(seen, stage=None, finished_at=tx.now)
         if erasure.stage is None or erasure.stage != seen.stage:
             return erasure
         await storage.overwrite_deleted(tx, self._database)

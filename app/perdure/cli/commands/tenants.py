@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from perdure.cli import terminal
+from perdure.cli import data, terminal
 from perdure.cli.app import group
 from perdure.cli.command import command
+from perdure.cli.data import Output, StoreConfig, Yes
 from perdure.cli.options import AsJson, Cursor, Limit
 from perdure.errors import InvalidRequest
 
@@ -21,10 +22,10 @@ Ceiling = Annotated[str | None, typer.Option(metavar="N|none")]
 
 
 def register(app: typer.Typer) -> None:
-    tenants = group("Create, suspend and limit tenants.")
+    tenants = group("Create, suspend, limit, export and delete tenants.")
     tenants.command()(create)
     tenants.command("list")(list_tenants)
-    for each in (show, suspend, resume, ceilings):
+    for each in (show, suspend, resume, ceilings, export, delete):
         tenants.command()(each)
     app.add_typer(tenants, name="tenants")
 
@@ -103,6 +104,34 @@ async def ceilings(
     }
     changes = {limit: _amount(limit, text) for limit, text in given.items() if text is not None}
     await _apply(as_json, _change_ceilings, name, changes)
+
+
+@command
+async def export(name: Name, output: Output = None, config: StoreConfig = None) -> None:
+    """Write all that is stored of a tenant as JSON Lines, without secrets."""
+    from perdure.db.scope import Scope
+    from perdure.lifecycle.export import export as lines_of
+    from perdure.runtime import open_database
+    from perdure.settings import load_settings
+    from perdure.tenants.store import get_tenant
+
+    async with data.memory_store(config) as store, open_database(load_settings()) as database:
+        await data.write(lines_of(database, Scope((await get_tenant(database, name)).name), store), output)
+
+
+@command
+async def delete(name: Name, yes: Yes = False, config: StoreConfig = None, as_json: AsJson = False) -> None:
+    """Cancel a tenant's runs, and erase all that is stored of it."""
+    from perdure.db.tables.webhooks import OPERATOR
+    from perdure.lifecycle.erasing import Eraser
+    from perdure.runtime import open_database
+    from perdure.settings import load_settings
+    from perdure.tenants.store import get_tenant
+
+    async with data.memory_store(config) as store, open_database(load_settings()) as database:
+        data.confirm(f"the tenant '{(await get_tenant(database, name)).name}'", yes)
+        eraser = Eraser(database, store)
+        await data.see_through(eraser, OPERATOR, await eraser.erase_tenant(name), as_json)
 
 
 def _amount(limit: str, text: str) -> float | None:
