@@ -20,6 +20,10 @@ def as_line(tenant: str, event: Event) -> str:
     return json.dumps({"tenant": tenant, **event.model_dump(mode="json")}, separators=(",", ":"))
 
 
+class Unwritable(Exception):
+    """Not an OSError, which inside a transaction would be taken for an outage of the database."""
+
+
 class LogFiles:
     """These block, so call them in a thread."""
 
@@ -47,9 +51,12 @@ class LogFiles:
             if (day := event.at.astimezone(UTC).date()) >= self.first_day(now):
                 name = day.strftime(_DAILY) if self._spec.rotation == "daily" else "events.jsonl"
                 lines.setdefault(name, []).append(as_line(tenant, event) + "\n")
-        self.folder.mkdir(parents=True, exist_ok=True)
-        for name, new in lines.items():
-            _append(self.folder / name, "".join(new).encode())
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            for name, new in lines.items():
+                _append(self.folder / name, "".join(new).encode())
+        except OSError as error:
+            raise Unwritable(f"{error.filename or self.folder} can't be written: {error.strerror}") from None
 
     def prune(self, now: datetime) -> None:
         for file in self.folder.glob("events-????-??-??.jsonl"):

@@ -12,6 +12,7 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter
 from opentelemetry.sdk.trace.id_generator import IdGenerator
+from opentelemetry.sdk.trace.sampling import Decision
 from opentelemetry.util.types import AttributeValue
 
 from perdure.runs.rows import RunRow
@@ -88,7 +89,8 @@ class Tracer:
     def _under(self, run: RunRow, key: str) -> context.Context:
         # The standard samplers decide a root by its trace id alone, so this is what the root's process will decide.
         trace_id = self.trace_id(run)
-        is_sampled = self.provider.sampler.should_sample(context.Context(), trace_id, "").decision.is_sampled()
+        decision = self.provider.sampler.should_sample(context.Context(), trace_id, "").decision
+        is_sampled = decision is Decision.RECORD_AND_SAMPLE
         flags = trace.TraceFlags(trace.TraceFlags.SAMPLED if is_sampled else trace.TraceFlags.DEFAULT)
         parent = trace.SpanContext(trace_id, _hashed(8, run.tenant, run.root_id, key), False, flags)
         return trace.set_span_in_context(trace.NonRecordingSpan(parent), context.Context())

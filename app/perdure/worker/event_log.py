@@ -10,7 +10,7 @@ from perdure.agent.execution import Services
 from perdure.errors import Unavailable
 from perdure.monitoring import event_export
 from perdure.monitoring.event_export import START, RootKey
-from perdure.monitoring.log_files import LogFiles
+from perdure.monitoring.log_files import LogFiles, Unwritable
 from perdure.runs.rows import RunRow
 from perdure.worker.isolation import for_each
 
@@ -43,8 +43,8 @@ class EventLog:
                 await self._round()
             except Unavailable:
                 pass
-            except OSError as error:
-                log.error("Events wait in the database, since %s can't be written: %s", self._files.folder, error)
+            except Unwritable as error:
+                log.error("Events wait in the database, since %s", error)
                 await asyncio.sleep(_PAUSE_AFTER_FAULT)
             except Exception:
                 log.exception("Events could not be written to the log files")
@@ -53,7 +53,7 @@ class EventLog:
 
     async def finish(self) -> None:
         """What it leaves unwritten, the next worker finds."""
-        with contextlib.suppress(Unavailable, OSError):
+        with contextlib.suppress(Unavailable, Unwritable):
             await self._write_noted()
 
     async def _round(self) -> None:
@@ -72,15 +72,18 @@ class EventLog:
     async def _write_noted(self) -> None:
         if self._only:
             self._noted.add(self._only)
-        faults: list[OSError] = []
+        faults: list[Unwritable] = []
 
         async def write(root: RootKey) -> None:
+            if faults:
+                return
             self._noted.discard(root)
             try:
-                while not faults and await self._database.transact(event_export.export, self._files, root):
+                while await self._database.transact(event_export.export, self._files, root):
                     pass
-            except OSError as error:  # the folder's fault, not this run's
+            except Unwritable as error:  # the folder's fault, not this run's
                 faults.append(error)
+                self._noted.add(root)
             except asyncio.CancelledError:
                 self._noted.add(root)
                 raise
