@@ -71,7 +71,7 @@ async def points(new_case, database_url, hooks):
         run = await scenario.play(database_url, case.tenant)
         hooks.clear()
         await case.check_outcome(run)
-    commits = ("submit", "claim", "take_back", "record_steps", "park", "decide", "finish", "renew_lease")
+    commits = ("submit", "claim", "take_over", "record_steps", "park", "decide", "finish", "renew_lease")
     assert {f"{name}.{side}_commit" for name in commits for side in ("before", "after")} <= set(reached)
     assert {f"{name}.{side}_call" for name in ("model", "tool") for side in ("before", "after")} <= set(reached)
     return [(point, number + 1) for point, times in Counter(reached).items() for number in range(times)]
