@@ -37,6 +37,7 @@ class LimitsInForce(Limits):
 
 @router.get("/limits")
 async def get_limits(who: Caller, runtime: Running) -> LimitsInForce:
+    """The tenant's own limits, the operator's ceilings, and what holds of the two."""
     _require(who, "read")
     return await _shown(runtime.database, who, await limits.get_limits(runtime.database, who.tenant))
 
