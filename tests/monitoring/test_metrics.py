@@ -10,6 +10,7 @@ from perdure.monitoring.scraping import Scraper
 from perdure.monitoring.workers import live_workers
 from perdure.tenants import administration
 from perdure.tenants.limits import Limits
+from tests.api.support import Api
 from tests.monitoring.support import LOOKUP, REFUND, SHOP, Samples, on_sqlite, priced_model, scrape
 from tests.support.engine import person
 from tests.support.scripts import call, say
@@ -115,3 +116,13 @@ async def test_many_scrapes_read_once_and_an_outage_gives_no_stale_gauge(databas
     state = Samples((await scraper.scrape()).decode())
     assert (len(reads), state.get("database_up"), state.get("queue_depth")) == (1, 0, None)
     assert state.get("takeovers_total") is not None
+
+
+@on_sqlite
+async def test_the_api_shows_them_to_the_operator(engines):
+    api = Api(await engines.start(settings={"operator_key": (key := "0123456789abcdef" * 2)}, work=5))
+    operator = api.anonymous(authorization=f"Bearer {key}")
+    response = await operator.get("/v1/operator/metrics")
+    assert response.headers["content-type"].startswith("text/plain") and Samples(response.text).get("slots") == 5
+    assert [worker["concurrency"] for worker in (await operator.get("/v1/operator/workers")).json()["data"]] == [5]
+    assert (await api.anonymous().get("/v1/operator/metrics")).status_code == 401
