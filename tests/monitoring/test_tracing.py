@@ -9,7 +9,7 @@ from perdure import tool
 from perdure.monitoring import tracing
 from perdure.monitoring.tracer import Tracer
 from perdure.requests import RunRequest
-from tests.monitoring.support import LOOKUP, REFUND, SHOP, on_sqlite, priced_model
+from tests.monitoring.support import LOOKUP, REFUND, SHOP, on_sqlite, priced_model, scrape
 from tests.support.engine import OPS
 from tests.support.scripts import call, fail, say, script
 
@@ -147,3 +147,14 @@ def test_the_standard_variables_decide(monkeypatch, caplog, variables, is_on, wa
     if tracer:
         assert not tracer.with_content
         tracer.provider.shutdown()
+
+
+@on_sqlite
+async def test_a_cancel_of_a_parked_run_ends_its_trace_once(engines, ledger, traced):
+    finished = traced()
+    engine = await engines.start(**SHOP)
+    before, run = await scrape(engine), await engine.run(REFUND)
+    for _ in range(2):
+        await engine.cancel(run.id)
+    assert tree(finished()) == [("invoke_agent main", ("chat script",))]
+    assert (await scrape(engine)).since(before, "runs_ended_total", status="cancelled") == 1

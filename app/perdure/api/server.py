@@ -2,8 +2,8 @@
 
 import asyncio
 import contextlib
+import logging
 import socket
-import sys
 from collections.abc import AsyncIterator, Iterator
 
 import uvicorn
@@ -20,6 +20,8 @@ from perdure.settings import Settings
 from perdure.spec.config import Config
 from perdure.tenants.keys import create_first_key
 from perdure.tenants.store import DEFAULT_TENANT
+
+log = logging.getLogger(__name__)
 
 _IDLE_CONNECTION_SECONDS = 75
 """Longer than load balancers commonly keep one, so that they never reuse a connection that we are closing."""
@@ -91,7 +93,7 @@ async def _run(
     concurrency: int | None,
     stopping: asyncio.Event,
 ) -> None:
-    _say(f"Perdure is serving at {url_of(listener)}{root_path}{', with no worker' if concurrency is None else ''}")
+    log.info("Perdure is serving at %s%s%s", url_of(listener), root_path, "" if concurrency else ", with no worker")
     answering = asyncio.create_task(server.serve([listener]))
     working = [] if concurrency is None else [asyncio.create_task(_work(runtime, concurrency, stopping))]
     for task in (answering, *working):
@@ -103,7 +105,7 @@ async def _run(
         if runtime.worker:
             runtime.worker.stop_claiming()
         runtime.watcher.close()
-        _say("Perdure is stopping")
+        log.info("Perdure is stopping")
         if working:
             await asyncio.wait(working, timeout=runtime.database.settings.drain_seconds * _LISTENING_SHARE)
         server.should_exit = True
@@ -144,8 +146,3 @@ async def _show_first_key(runtime: Runtime, studio_url: str | None) -> None:
         print(f"The admin key of the tenant '{DEFAULT_TENANT}', shown only this once:\n\n    {key}\n", flush=True)
         if studio_url:
             print(f"Open Studio, signed in: {studio_url}#key={key}\n", flush=True)
-
-
-def _say(news: str) -> None:
-    with contextlib.suppress(OSError):  # whatever read it may have stopped first
-        print(news, file=sys.stderr, flush=True)

@@ -97,6 +97,8 @@ def usage(used: Usage) -> str:
 
 
 def step_detail(step: Step) -> str:
+    if step.kind == "summary":
+        return one_line(step.error or "summarises the earlier conversation")
     if step.kind == "model":
         message = step.message or {}
         asked = [call["function"]["name"] for call in message.get("tool_calls") or ()]

@@ -188,6 +188,8 @@ class Database(Reader):
             raise
         fault_point(f"{name}.after_commit")
         self.notifications.publish(tx.topics)
+        for call in tx.afterwards:
+            call()
         return result
 
     async def _align_clock(self) -> None:

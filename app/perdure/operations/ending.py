@@ -1,9 +1,11 @@
 """Ends a run, and passes on what follows from that: to its session, its parent and its sub-agents."""
 
 from dataclasses import replace
+from functools import partial
 
 from perdure.approvals import store as approvals
 from perdure.db.transaction import Transaction
+from perdure.monitoring.observer import run_ended
 from perdure.operations.announcing import announce, announce_run
 from perdure.records import Approval
 from perdure.runs import events, rows, sessions, transitions, waits
@@ -72,6 +74,7 @@ async def _stop(tx: Transaction, run: RunRow, ending: Ending, pending: list[Appr
     if ending.status == "cancelled" and run.options.get("stream"):
         ending = replace(ending, output=await events.unfinished_text(tx, run) or None)
     await transitions.end(tx, run, ending)
+    tx.afterwards.append(partial(run_ended, run, ending, tx.now))
     await announce_run(tx, run, ending.event(tx))
 
 

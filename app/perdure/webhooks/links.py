@@ -1,7 +1,8 @@
-"""Signed links, each for one approval and one approver. A link carries no roles: those are the config's."""
+"""Signed links, each for one approval and one approver. A link never has a role that the config doesn't still give."""
 
 import base64
 import json
+from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -24,6 +25,8 @@ class Link(NamedTuple):
     approver: str
     expires: int
     """In seconds since the epoch."""
+    roles: Sequence[str] | None = None
+    """Of the entry that sent it. The approver's other entries may be for other agents."""
 
 
 def require_settings(settings: Settings) -> None:
@@ -67,5 +70,5 @@ def opened(settings: Settings, config: Config, token: str, now: datetime) -> tup
     ]
     if not theirs:
         raise Forbidden("The person whom this link was sent to is no longer an approver.")
-    roles = frozenset(role for spec in theirs for role in spec.roles)
+    roles = frozenset(role for spec in theirs for role in spec.roles if link.roles is None or role in link.roles)
     return Principal(link.tenant, link.approver, roles, via=VIA), link.approval_id

@@ -43,7 +43,9 @@ async def send(settings: Settings, spec: NotificationSpec, payload: Json, now: d
     data, link = payload["data"], None
     if spec.approver and data.get("status") == "pending":
         expires = int(now.timestamp() + spec.link_expires_in)
-        link = links.url_of(settings, links.Link(data["tenant"], data["approval_id"], spec.approver, expires))
+        link = links.url_of(
+            settings, links.Link(data["tenant"], data["approval_id"], spec.approver, expires, spec.roles)
+        )
     try:
         async with asyncio.timeout(_TIMEOUT_SECONDS):
             accepted = await threads.call(_notify, spec, *compose(payload, link))

@@ -1,9 +1,12 @@
 """Runs processes on the worker's own machine, as its own user. It limits them and does not isolate them."""
 
 import asyncio
+import ctypes
 import shutil
+import sys
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from perdure.capabilities.sandbox.base import Job, Outcome
@@ -12,12 +15,14 @@ from perdure.errors import TooLarge
 from perdure.files.folders import files_in, in_steps, temp_folder
 
 _MAX_COPIED_BYTES = 1024**3
+_PR_SET_DUMPABLE = 4
 
 
 class LocalExecutor:
     isolated = False
 
     async def run(self, job: Job) -> Outcome:
+        _hide_own_environment()
         await in_steps(_copy_mounts(job))
         copied = await asyncio.to_thread(lambda: {at: _state(job.workdir / at) for at in job.mounts})
         async with temp_folder() as scratch:
@@ -26,6 +31,13 @@ class LocalExecutor:
         touched = await asyncio.to_thread(lambda: [at for at in copied if _state(job.workdir / at) != copied[at]])
         notes = "".join(f"{at}/ is read-only: the changes to it were not saved\n" for at in touched)
         return replace(outcome, stderr=outcome.stderr + notes)
+
+
+@cache
+def _hide_own_environment() -> None:
+    """Or a command could read the service's secrets from /proc. Root can regardless."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)
 
 
 def _state(folder: Path) -> dict[str, tuple[int, int]]:
