@@ -1,4 +1,5 @@
 import base64
+import wave
 from datetime import UTC, datetime
 
 from playwright.sync_api import expect
@@ -45,12 +46,18 @@ def test_a_refund_with_a_hand_off_and_a_reload_in_the_middle(page, tenant, visit
     expect(page.locator(".log dd").first).to_have_text("5")
 
 
-def test_attachments_go_in_and_files_come_out(page, tenant, visit):
+def test_attachments_go_in_and_files_come_out(page, tenant, visit, tmp_path):
+    with wave.open(str(tmp_path / "note.wav"), "wb") as sound:
+        sound.setparams((1, 2, 8000, 0, "NONE", ""))
+        sound.writeframes(bytes(16000))
     visit("#/chat")
+    page.locator("[type=file]").set_input_files(tmp_path / "note.wav")
+    expect(button(page, "Remove note.wav")).to_be_visible()
     page.locator("[type=file]").set_input_files({"name": "my cat #1.gif", "mimeType": "image/gif", "buffer": PIXEL})
     expect(page.locator(".tray img")).to_have_js_property("naturalWidth", 1)
     send(page, "Chart the sales")
     expect(page.locator(".mine img")).to_have_js_property("naturalWidth", 1)
+    expect(page.locator(".mine audio")).to_have_js_property("duration", 1)
     expect(page.get_by_role("cell", name="Fri")).to_be_visible()
     expect(page.get_by_alt_text("sales.png")).to_have_js_property("naturalWidth", 336)
     expect(page.locator(".tray li")).to_have_count(0)
@@ -111,7 +118,7 @@ def test_leaving_starts_a_grace_period_that_coming_back_ends(page, tenant, visit
     (run,) = tenant.api.pages("/v1/runs")
     assert seconds_left() > 300
 
-    page.goto(f"{tenant.url}studio/icon.svg")
+    page.goto("about:blank")
     until(lambda: 0 < seconds_left() <= 30, "the grace period")
     page.goto(tenant.url)
     until(lambda: seconds_left() > 300, "the session to be kept")

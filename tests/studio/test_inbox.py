@@ -119,3 +119,18 @@ def test_an_unknown_outcome_and_a_question_are_put_in_plain_words(page, tenant, 
     expect(card_of(page, question).get_by_role("heading")).to_have_text("Gift wrap?")
     button(card_of(page, question), "Yes").click()
     assert "answered yes" in tenant.api.ended(asking)["output"]
+
+
+def test_a_button_that_has_just_moved_takes_no_click(page, tenant, visit):
+    tenant.asks("refund", order="A", amount=1)
+    visit()
+    expect(button(page, "Edit")).to_be_enabled()
+    move_then_click = """async (edit) => {
+        const { steadily } = await import("./studio/inbox/steady.js");
+        steadily(() => document.querySelector("h1").append(document.createElement("br"), "moved"));
+        edit.click();
+        return document.querySelectorAll("form").length;
+    }"""
+    assert button(page, "Edit").evaluate(move_then_click) == 0
+    button(page, "Edit").click()
+    expect(page.get_by_label("amount")).to_be_visible()

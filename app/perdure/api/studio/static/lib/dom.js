@@ -23,7 +23,7 @@ export const uniqueId = () => `id-${++ids}`;
 const isAbsent = (value) => value == null || value === false;
 
 function fill(element, classes, rest) {
-  element.classList.add(...classes);
+  if (classes.length) element.classList.add(...classes);
   const attributes = rest[0]?.constructor === Object ? rest.shift() : {};
   for (const [name, value] of Object.entries(attributes)) {
     if (isAbsent(value)) continue;
