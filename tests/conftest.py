@@ -154,6 +154,8 @@ def pytest_runtest_makereport(item, call):
         fixtures = (getattr(item, "funcargs", None) or {}).values()
         deployments = {value for value in fixtures if isinstance(value, Deployment) and value.processes}
         report.sections += [("Logs of the deployment", deployment.logs()) for deployment in deployments]
+    # Tests log lone surrogates on purpose, and xdist can't send those.
+    report.sections = [(title, text.encode(errors="backslashreplace").decode()) for title, text in report.sections]
     return report
 
 

@@ -21,6 +21,7 @@ from perdure.db.tables.runs import runs
 from perdure.errors import ConfigError, NotFound
 from perdure.files.content import check_modalities, check_references
 from perdure.ids import new_id
+from perdure.lifecycle.periods import operators_period
 from perdure.marketplace.service import Marketplace
 from perdure.marketplace.tailoring import definition_for, with_skill_loader
 from perdure.operations import following
@@ -115,6 +116,7 @@ class Runtime:
     async def open(
         cls, config: Config, settings: Settings, objects: Objects | None = None, queue: str = SERVICE_QUEUE
     ) -> AsyncIterator[Self]:
+        operators_period()  # a wrong setting stops the start, not just retention
         async with open_catalog(config, objects) as catalog, open_database(settings) as database:
             runtime = cls(database, config, catalog, queue)
             try:

@@ -63,7 +63,7 @@ async def test_the_trail_tells_the_whole_story_and_outlives_its_run(engines, led
     ):
         with pytest.raises(DBAPIError, match="append-only"):
             await api.database.transact(lambda tx, change=change: tx.execute(change))
-    await api.database.transact(audit.erase_user, "acme", "u1")
+    assert (await admin.delete("/v1/users/u1")).status_code == 200
     left = (await admin.read("/v1/audit"))["data"]
     assert len(left) == 6 and all(e["erased_at"] and e["content"] is e["user_id"] is None for e in left)
 

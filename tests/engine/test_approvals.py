@@ -4,7 +4,8 @@ import json
 import pytest
 
 from perdure import Conflict, Forbidden, InvalidRequest, NotFound
-from perdure.agent.checkpoints import Checkpoints, thread_id
+from perdure.agent.checkpoints import Checkpoints
+from perdure.db.checkpoint_names import thread_id
 from perdure.operations import reading
 from perdure.runs import rows
 from tests.support.engine import OPS, person, results_of

@@ -2,7 +2,6 @@ import json
 
 import pytest
 
-from perdure.operations import improving
 from tests.api.support import Api, error_of, on_sqlite
 from tests.memory.support import Model, job_when, jobs_of, prompt
 from tests.support.client import body_of
@@ -53,7 +52,7 @@ async def test_a_session_is_reviewed_once_and_later_only_for_what_is_new(start):
     assert said == [["First", "Second"], ["Third"]]
     [found] = (await client.read("/v1/improvements"))["data"]
     assert (found["status"], found["occurrences"]) == ("dismissed", 2)
-    await engine.database.transact(improving.erase_of_user, "acme", "ann")
+    assert (await client.delete("/v1/users/ann")).status_code == 200
     assert (await client.read("/v1/improvements"))["data"] == []
 
 

@@ -12,6 +12,7 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
 from perdure.db import engines
+from perdure.db.checkpoint_names import checkpoint_file
 from perdure.db.database import Database
 from perdure.db.location import PostgresServer, SqliteFile
 from perdure.db.transaction import Transaction
@@ -33,10 +34,6 @@ SELECT set_config('idle_in_transaction_session_timeout', %s, true) FROM perdure_
 WHERE tenant = %s AND id = %s AND attempt = %s AND status = 'running' FOR SHARE
 """
 _SETUP_LOCK = 0x70657264_00000002
-
-
-def thread_id(tenant: str, run_id: str) -> str:
-    return f"{tenant}/{run_id}"
 
 
 def next_version(current: str | None) -> str:
@@ -166,8 +163,3 @@ async def _set_up(pool: Any) -> None:
                     await AsyncPostgresSaver(pool).setup()
                     return
             await asyncio.sleep(0.1)
-
-
-def checkpoint_file(file: SqliteFile) -> SqliteFile:
-    """A file of its own, so that its connection never waits on one of ours."""
-    return SqliteFile(file.path.with_name(f"{file.path.name}.checkpoints"))

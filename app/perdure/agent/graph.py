@@ -18,10 +18,11 @@ from langgraph.checkpoint.base import (
 from langgraph.graph import START, StateGraph
 from langgraph.types import Command, interrupt
 
-from perdure.agent.checkpoints import STRICT, Checkpoints, next_version, thread_id
+from perdure.agent.checkpoints import STRICT, Checkpoints, next_version
 from perdure.agent.execution import Execution, Outcome
 from perdure.agent.model_turn import take_turn
 from perdure.agent.tool_turn import make_calls
+from perdure.db.checkpoint_names import thread_id
 from perdure.runs.transitions import Ending
 
 log = logging.getLogger(__name__)

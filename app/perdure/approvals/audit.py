@@ -9,7 +9,7 @@ from sqlalchemy import Select, bindparam, insert, literal, tuple_
 
 from perdure.db.columns import Timestamp
 from perdure.db.paging import DEFAULT_LIMIT, newest_first
-from perdure.db.scope import BOUND, Scope
+from perdure.db.scope import BOUND
 from perdure.db.tables.audit import audit
 from perdure.db.transaction import Reader, Transaction
 from perdure.errors import InvalidRequest
@@ -87,13 +87,6 @@ async def append(
     place = {"id": f"{approval_id}.{position:04d}", "approval_id": approval_id, "position": position, "created_at": at}
     of_run = {"tenant": run.tenant, "run_id": run.id, "root_id": run.root_id, "user_id": run.user_id or None}
     await tx.execute(_INSERT, place | of_run | {"agent": run.agent, "type": entry_type, "content": content} | columns)
-
-
-async def erase_user(tx: Transaction, tenant: str, user_id: str) -> None:
-    """Leave tombstones of the entries about the user's runs, and of those that the user made."""
-    blank = Scope(tenant).update(audit).values(content=None, erased_at=tx.now)
-    for column in (audit.c.user_id, audit.c.actor):
-        await tx.execute(blank.where(column == user_id).values({column: None}))
 
 
 async def page(

@@ -84,10 +84,6 @@ async def set_status(tx: Transaction, tenant: str, id: str, status: ImprovementS
     await tx.execute(change.values(status=status, decided_by=by, decided_at=tx.now))
 
 
-async def delete_of_user(tx: Transaction, tenant: str, user_id: str) -> None:
-    await tx.execute(Scope(tenant, user_id).delete(improvements))
-
-
 def _rows(tx: Transaction, tenant: str, sightings: Sequence[Sighting]) -> list[Json]:
     """In order of id, so that two writers can't deadlock."""
     distinct = {improvement_id(tenant, seen.signal): seen for seen in reversed(sightings)}

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from sqlalchemy import Text, column, delete, func, select, table, text
 
+from perdure.db.checkpoint_names import checkpoint_file, thread_id
 from perdure.db.database import Database
 from perdure.db.location import SqliteFile
 from perdure.db.transaction import Transaction
@@ -23,9 +24,9 @@ _BUSY_SECONDS = 2
 
 async def delete_checkpoints(tx: Transaction, database: Database, tenant: str, run_ids: Sequence[str]) -> None:
     """On Postgres as part of the transaction; on SQLite just ahead of it, so that a crash orphans none."""
-    threads = [f"{tenant}/{run_id}" for run_id in run_ids]
+    threads = [thread_id(tenant, run_id) for run_id in run_ids]
     if isinstance(database.location, SqliteFile):
-        await asyncio.to_thread(_delete_threads, _checkpoint_file(database.location), threads)
+        await asyncio.to_thread(_delete_threads, checkpoint_file(database.location).path, threads)
     elif await tx.scalar(select(func.to_regclass(text("'checkpoint_writes'")).is_not(None))):
         for name in CHECKPOINT_TABLES["postgresql"]:
             stored = table(name, column("thread_id", Text))
@@ -48,12 +49,8 @@ async def compact_search_index(tx: Transaction, database: Database) -> None:
 async def empty_logs(database: Database) -> None:
     """SQLite's write-ahead logs hold pages as they were. A reader that stays in the way leaves them for next time."""
     if isinstance(location := database.location, SqliteFile):
-        for path in (location.path, _checkpoint_file(location)):
+        for path in (location.path, checkpoint_file(location).path):
             await asyncio.to_thread(_empty_log, path)
-
-
-def _checkpoint_file(file: SqliteFile) -> Path:
-    return file.path.with_name(f"{file.path.name}.checkpoints")
 
 
 def _delete_threads(path: Path, threads: list[str]) -> None:

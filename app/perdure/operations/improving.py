@@ -12,12 +12,10 @@ from perdure.learning.records import Imported, Improvement, ImprovementStatus
 from perdure.learning.store import Sighting
 from perdure.marketplace.choices import begin_change
 from perdure.marketplace.learnings import learnings_in
-from perdure.operations import jobs
 from perdure.records import Page
 from perdure.runs import rows
 from perdure.runs.versions import Versions
 from perdure.spec.memory import skill_key
-from perdure.tenants.cache import touch
 from perdure.tenants.principal import Principal, Right
 from perdure.tenants.store import ensure_tenant
 
@@ -90,13 +88,6 @@ async def export_file(
         found += page.data
         if not (cursor := page.next_cursor):
             return jsonl.write(reversed(found))
-
-
-async def erase_of_user(tx: Transaction, tenant: str, user_id: str) -> None:
-    """What was first seen in this user's sessions, accepted or not, and what is yet to be extracted from them."""
-    await touch(tx, tenant)
-    await jobs.drop_open(tx, tenant, user_id)
-    await store.delete_of_user(tx, tenant, user_id)
 
 
 async def _import(tx: Transaction, tenant: str, sightings: Sequence[Sighting]) -> Imported:

@@ -9,13 +9,14 @@ from langgraph.errors import GraphDrained
 from langgraph.runtime import RunControl
 from pydantic_core import to_jsonable_python
 
-from perdure.agent.checkpoints import Checkpoints, thread_id
+from perdure.agent.checkpoints import Checkpoints
 from perdure.agent.execution import Execution, HandBack, Outcome, Park, Waiting
 from perdure.agent.guards.answers import guarded_output
 from perdure.agent.guards.chain import Guards
 from perdure.agent.workflows import interrupts
 from perdure.agent.workflows.nodes import run_context
 from perdure.agent.workflows.saver import FencedSaver
+from perdure.db.checkpoint_names import thread_id
 from perdure.errors import InvalidRequest, TooLarge
 from perdure.files import handoffs
 from perdure.runs import sessions

@@ -47,6 +47,7 @@ class Pipeline(Record):
     mcps: list[str]
     skills: list[str]
     stateful: bool
+    max_turns: int
     improvement_enabled: bool
 
 
@@ -66,6 +67,7 @@ async def get_pipeline(who: Caller, runtime: Running, request: Request) -> Pipel
         mcps=[mcp.name for mcp in config.mcps],
         skills=sorted({name for agent in agents.values() for name in _skills(agent)}),
         stateful=config.studio.stateful,
+        max_turns=config.studio.max_turns,
         improvement_enabled=config.improvement.enabled,
     )
 
