@@ -102,7 +102,9 @@ async def _frames(runtime: Runtime, who: Principal, run: Run, after: int) -> Asy
 
 
 def _skills(agent: LoadedAgent) -> list[str]:
-    return list(dict.fromkeys([*agent.definition.spec.skills, *agent.skills]))
+    """As the config names them, and by id those that came with a plugin."""
+    named = agent.definition.spec.skills
+    return [*named, *(id for id in agent.skills if id not in named and id.rpartition(".")[2] not in named)]
 
 
 def _shown(agent: LoadedAgent) -> PipelineAgent:

@@ -1,7 +1,7 @@
-// Markdown as elements. The library only reads it; HTML in it stays text, and only stored files are loaded.
+// Markdown as elements. HTML in it stays text, and only stored files are loaded.
 import { h } from "../lib/dom.js";
 import { fileAddress, storedPath } from "../lib/files.js";
-import { Lexer } from "../vendor/marked/marked.esm.js";
+import { readBlocks } from "../lib/markdown-blocks.js";
 import { fileView } from "./media.js";
 
 const LONGEST = 100_000; // beyond this it is shown as it was written
@@ -19,7 +19,7 @@ export class Markdown {
 
   /** Blocks that have not changed stay, so that a selection or a playing sound outlasts the stream. */
   show(text) {
-    const blocks = read(text).filter((token) => token.type !== "space" && token.type !== "def");
+    const blocks = text.length <= LONGEST ? readBlocks(text) : [{ type: "plain", raw: text }];
     const sources = blocks.map((block) => block.raw);
     let kept = 0;
     while (kept < sources.length && sources[kept] === this.#sources[kept]) kept++;
@@ -65,9 +65,6 @@ export class Markdown {
           ? fileView(stored, token.text || undefined)
           : this.#link(token.href, `Image not loaded: ${token.text || token.href}`);
       }
-      case "space":
-      case "def":
-        return null;
       default:
         return h("span.said", token.raw);
     }
@@ -107,15 +104,6 @@ export class Markdown {
       return storedPath(href, this.runId); // a lone per cent sign
     }
   }
-}
-
-function read(text) {
-  try {
-    if (text.length <= LONGEST) return Lexer.lex(text, { gfm: true, breaks: true });
-  } catch {
-    // Nested too deeply for the stack.
-  }
-  return [{ type: "plain", raw: text }];
 }
 
 export const markdown = (text, runId) => new Markdown(runId).show(text);
