@@ -200,7 +200,7 @@ class Runtime:
                 worker_id=worker_id,
                 limits=limits,
                 chat=chat or {},
-                has_key=idempotency_key is not None,
+                stream_matters=idempotency_key is not None and chat is None,
             )
             run, created = await self.database.transact(submit, submission)
             if worker and created and run.worker_id:

@@ -185,8 +185,8 @@ async def test_a_catalog_from_objects():
 
 
 async def test_opening_logs_warnings_and_raises_errors(folder, caplog):
-    async with open_catalog(load_config(configure(folder, {"a": {}}, logs={}))):
-        assert "logs: has no effect" in caplog.text
+    async with open_catalog(load_config(configure(folder, {"a": {}}, memory={"ltm_path": "x"}))):
+        assert "memory.ltm_path: has no effect" in caplog.text
     with pytest.raises(ConfigError, match=r"(?s)2 problems.*'x'.*'y'"):
         async with open_catalog(load_config(configure(folder, {"a": {"tools": ["x", "y"]}}))):
             pass

@@ -3,7 +3,7 @@
 import re
 
 from perdure.capabilities.check import check
-from tests.capabilities.projects import checked, write
+from tests.capabilities.projects import CONTEXT, checked, write
 from tests.support.environment import REPOSITORY
 
 
@@ -20,7 +20,7 @@ async def test_the_first_config_loads_the_first_tools(tmp_path):
     write(tmp_path, files)
     report = await check(tmp_path / "perdure.yaml")
     assert report.ok, report.problems
-    assert report.catalog.tools["shop.refund"].summarize({"order": "A-1", "amount": 5}) == "Refund 5.00 on A-1"
+    assert report.catalog.tools["shop.refund"].summarize({"order": "A-1", "amount": 5}, CONTEXT) == "Refund 5.00 on A-1"
 
 
 async def test_the_plugins_load(tmp_path):

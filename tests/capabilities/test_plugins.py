@@ -7,7 +7,7 @@ from perdure.capabilities.decorators import agent_skill, agent_tool, as_plugin, 
 from perdure.capabilities.plugin import PluginDescriptor
 from perdure.capabilities.suspension import Delegate
 from perdure.errors import ConfigError
-from tests.capabilities.projects import catalog_of, checked, errors_of, use, write
+from tests.capabilities.projects import CONTEXT, catalog_of, checked, errors_of, use, write
 
 TRAVEL = '''
     @tool
@@ -106,7 +106,7 @@ async def test_a_class_that_takes_arguments_is_given_as_an_instance():
             return self.url
 
     made = as_plugin(Store("here")).capabilities[0].tool
-    assert (await use(made), made.summarize({})) == ("here", "Ask here")
+    assert (await use(made), made.summarize({}, CONTEXT)) == ("here", "Ask here")
     with pytest.raises(ConfigError, match="make an instance"):
         as_plugin(Store)
 

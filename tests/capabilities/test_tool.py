@@ -189,7 +189,7 @@ async def test_reconcile_and_summary_take_some_of_the_parameters():
     made = as_tool(pay)
     assert await made.reconcile({"amount": 1, "speed": "fast"}, CONTEXT) == Happened(CONTEXT.idempotency_key)
     assert await made.reconcile({"amount": 1, "speed": "slow"}, CONTEXT) == DidNotHappen()
-    assert made.summarize({"amount": 1, "speed": "fast"}) == "Pay 1.00"
+    assert made.summarize({"amount": 1, "speed": "fast"}, CONTEXT) == "Pay 1.00"
     with pytest.raises(TypeError, match="must return Happened"):
         await as_tool(tool(reconcile=lambda: False)(pay)).reconcile({"amount": 1, "speed": "fast"}, CONTEXT)
 

@@ -23,7 +23,7 @@ def test_a_refund_outlives_its_server_and_is_paid_once(tmp_path):
     first, second = re.findall(r"process (\d+) serves", done.stdout)
     assert re.findall(r"by process (\d+)", done.stdout) == [second] != [first]
     left = {path.name for path in tmp_path.rglob("*") if path.is_file() and path.suffix != ".pyc"}
-    assert left == {"demo.py", "perdure.yaml", "shop.py"}
+    assert left == {path.name for path in (REPOSITORY / "examples/demo").rglob("*.*") if path.suffix != ".pyc"}
 
 
 def test_a_model_with_no_key_is_refused_before_anything_starts(tmp_path):

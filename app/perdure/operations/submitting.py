@@ -31,7 +31,8 @@ class Submission:
     """From a view that was checked for this very request. Otherwise they are read."""
     chat: Json = field(default_factory=dict)
     """Options that only a chat sets: the `history` its client sent, and `max_turns` of its session to recall."""
-    has_key: bool = False
+    stream_matters: bool = False
+    """To whether a repeat is the same request. A program or a chat may pick its run up again with or without it."""
 
 
 def chosen_run_id(who: Principal, run_id: str | None, idempotency_key: str | None) -> str | None:
@@ -79,8 +80,7 @@ async def _earlier(tx: Transaction, run: RunRow) -> RunRow | None:
 
 
 def _request_hash(submission: Submission) -> str:
-    """A program may pick a run up again by its id with `stream` where it used `run`. A key stands for a whole body."""
-    ignored = set() if submission.has_key else {"stream"}
+    ignored = set() if submission.stream_matters else {"stream"}
     return digest(submission.request.model_dump(mode="json", exclude_defaults=True, exclude=ignored) | submission.chat)
 
 
