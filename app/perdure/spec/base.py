@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATION = re.compile(r"(\d+(?:\.\d+)?)\s*([smhd]?)")
@@ -48,5 +48,10 @@ def _seconds(value: object) -> object:
     return value
 
 
-Duration = Annotated[float, Field(gt=0, le=MAX_SECONDS), BeforeValidator(_seconds, json_schema_input_type=float | str)]
+Duration = Annotated[
+    float,
+    BeforeValidator(_seconds),
+    Field(gt=0, le=MAX_SECONDS),  # after the validator, so that a field's own bounds are added to these
+    WithJsonSchema({"anyOf": [{"type": "number", "exclusiveMinimum": 0}, {"type": "string"}]}),
+]
 """Seconds, written as a number or like `4h`."""
