@@ -17,6 +17,7 @@ from perdure.db.dialects import database_time
 from perdure.db.location import Location, PostgresServer, locate
 from perdure.db.notifications import CHANNEL, Notifications
 from perdure.db.prepared import Result
+from perdure.db.right_of_way import RightOfWay
 from perdure.db.transaction import Reader, Rerun, Transaction
 from perdure.errors import Unavailable
 from perdure.faults import fault_point
@@ -49,6 +50,8 @@ class Database(Reader):
         self._under_way: set[asyncio.Task[Any]] = set()
         # SQLite has one writer. Queueing here is fair, which its busy handler is not.
         self._writer_turn = contextlib.nullcontext() if self.is_postgres else asyncio.Lock()
+        self._right_of_way = RightOfWay()
+        self._begin = self._right_of_way.begin_behind
         if isinstance(location, PostgresServer):
             listen = None if engine.behind_pooler else partial(engines.connect_postgres, location)
             self.notifications = Notifications(lambda payload: self.scalar(_NOTIFY, {"payload": payload}), listen)
@@ -71,10 +74,12 @@ class Database(Reader):
 
     @contextlib.asynccontextmanager
     async def sibling(self) -> AsyncIterator["Database"]:
-        """Separate connections to the same database, for another thread's loop. Opening it can't fail."""
+        """Separate connections to the same database, for the lease's thread. Opening it can't fail."""
         engine = engines.make_engine(self.location, self.settings, self.behind_pooler)
         database = Database(self.location, engine, self.settings)
         database.clock = self.clock
+        if not self.is_postgres:
+            database._begin = self._right_of_way.begin_ahead
         try:
             yield database
         finally:
@@ -167,7 +172,7 @@ class Database(Reader):
     async def _attempt(self, name: str, operation: Callable[[Transaction], Awaitable[T]], connection: Connection) -> T:
         driver = connection.driver
         try:
-            await driver.execute(self._engine.begin)
+            await self._begin(driver, self._engine.begin)
         except Exception as error:
             if self.is_postgres and (fault := engines.passing_fault(error, self.location)):
                 raise _Stale(fault.message) from None
