@@ -75,7 +75,8 @@ class Watcher:
                     await self._wake_changed(tenant, watches)
 
     async def _wake_changed(self, tenant: str, watches: dict[Watch, str]) -> None:
-        ids, progress = list(set(watches.values())), {}
+        ids = list(set(watches.values()))
+        progress: dict[str, int] = {}
         for start in range(0, len(ids), _AT_ONCE):
             rows = await self._database.all(_PROGRESS, {"of_tenant": tenant, "ids": ids[start : start + _AT_ONCE]})
             progress |= {row["id"]: row["last_event_id"] for row in rows}
