@@ -144,18 +144,14 @@ async def test_hand_offs(database):
     maker, taker = AgentSpec(outputs=keys), AgentSpec(inputs=keys)
     workspace = await new_workspace(database)
     await handoffs.save_outputs(workspace, maker, '```json\n{"findings": "sales fell", "../odd key": [1]}\n```')
-    section = await handoffs.inputs_section(workspace, taker)
+    section = handoffs.prompt_section(taker, await handoffs.read_inputs(workspace, taker))
     assert "findings: What was found\n\nsales fell" in section and section.endswith("[1]")
 
-    await handoffs.save_outputs(workspace, maker, "é" * 8000)
-    assert "é" * 8000 in await handoffs.inputs_section(workspace, taker)
-    await handoffs.save_outputs(workspace, maker, "é" * 8001)
-    section = await handoffs.inputs_section(workspace, taker)
-    assert "éé" not in section and "handoffs/findings.md" in section
-    assert (await workspace.read("handoffs/findings.md")).decode() == "é" * 8001
-
-    assert "No agent has provided" in await handoffs.inputs_section(await new_workspace(database), taker)
-    assert await handoffs.inputs_section(workspace, AgentSpec()) == ""
+    await handoffs.save_outputs(workspace, maker, "été")
+    assert await handoffs.read_inputs(workspace, taker) == {"findings": "été", "../odd key": "été"}
+    assert await handoffs.read_inputs(await new_workspace(database), taker) == {}
+    assert "No agent has provided" in handoffs.prompt_section(taker, {})
+    assert handoffs.prompt_section(AgentSpec(), {}) == ""
 
 
 async def test_cancelling_a_copy_stops_it_before_returning():

@@ -69,3 +69,17 @@ async def test_a_tenants_own_key_pays_for_it_alone_and_is_never_passed_over(engi
     run = await (await engines.start(**options)).run(agent="own", input="Hello")
     assert run.status == "failed" and "PERDURE_SECRET_KEY" in run.error.message
     assert keys_sent == [VALUE, None]
+
+
+async def test_an_approvals_summary_cannot_spill_a_secret(engines):
+    def line(ctx: ToolContext) -> str:
+        return f"Sync\nwith {ctx.secrets['crm']}"
+
+    @tool(summary=line)
+    def sync() -> str:
+        """Sync the CRM."""
+        return "Synced."
+
+    engine = await engines.start(tools=[sync], approvals={"sync": True}, settings={"secret_key": KEY})
+    await put(engine, "tool", "crm", VALUE)
+    assert (await engine.run(call("sync"))).approvals[0].summary == "Sync with [secret]"

@@ -11,7 +11,8 @@ from perdure.tenants import usage
 from perdure.tenants.budget import Month, this_month
 from tests.limits.support import charge, limit, on_sqlite, priced, used
 from tests.support import shop
-from tests.support.scripts import call, say
+from tests.support.engine import results_of
+from tests.support.scripts import call, say, script
 from tests.support.waiting import async_until
 
 
@@ -103,3 +104,14 @@ async def test_a_monthly_limit_stops_a_run_which_resumes_once_it_is_raised(engin
     await limit(engine.database, max_monthly_tokens=45)
     assert (await engine.resume(run.id)).output == "Done."
     assert (ledger.count("refund"), (await used(engine.database)).total.calls) == (2, 3)
+
+
+@on_sqlite
+async def test_a_sub_agent_that_the_monthly_limit_stops_continues_with_its_parent(engines, ledger):
+    engine = await engines.start(model=priced, tools=[shop.refund], agents=["clerk"], others={"clerk": {}})
+    await limit(engine.database, max_monthly_tokens=30)
+    task = script(call("refund", order="A", amount=1), say("Paid."))
+    run = await engine.run(call("call_agent", agent="clerk", prompt=task))
+    assert run.error.code == "monthly_limit"
+    await limit(engine.database)
+    assert (results_of(await engine.resume(run.id)), ledger.count("refund")) == (["Paid."], 1)

@@ -27,6 +27,9 @@ PERSONAL = {
     "078\u201305\u20131120": "[ssn]",
     "GB82\u00a0WEST\u00a01234\u00a05698\u00a07654\u00a032": "[iban]",
     "13800138000": "[phone]",
+    "4155552671": "[phone]",
+    "14155552671": "[phone]",
+    "0412345678": "[phone]",
     "GB82 WEST 1234 5698 7654 32": "[iban]",
 }
 
@@ -38,6 +41,11 @@ def test_personal_data_is_replaced_wherever_it_stands(around):
 
 def test_a_card_is_found_among_other_numbers():
     assert pii.redact("100 4111 1111 1111 1111 737", KINDS) == "100 [card] 737"
+
+
+@pytest.mark.parametrize("label", ["Order ", "your order number is ", "INV-", '"orderId": "', "ticket_id=", "$"])
+def test_ten_digits_that_are_named_as_something_else_stay(label):
+    assert pii.redact(f"{label}4155552671, paid 4155552672", KINDS) == f"{label}4155552671, paid [phone]"
 
 
 def test_other_numbers_are_left_alone():
@@ -55,11 +63,14 @@ def test_text_made_to_stall_a_pattern_passes_unchanged(unit):
 
 
 @settings(derandomize=True, max_examples=300, deadline=None, database=None)
-@given(st.lists(st.sampled_from([*PERSONAL, " ", " ", "\n", "\\", "n", "1", "-", ".", "OK", "x", ")", "好", "@"])))
+@given(
+    st.lists(st.sampled_from([*PERSONAL, " ", " ", "\n", "\\", "n", "1", "-", ".", "OK", "x", ")", "好", "@", "id "]))
+)
 def test_text_cut_at_a_break_is_redacted_as_it_would_be_whole(words):
     text = "".join(words)
     for cut in {pii.last_break(text[:end], 0) for end in range(len(text) + 1)}:
-        assert pii.redact(text[:cut], KINDS) + pii.redact(text[cut:], KINDS) == pii.redact(text, KINDS)
+        sent = pii.redact(text[:cut], KINDS)
+        assert sent + pii.redact(text[cut:], KINDS, sent[-pii.LABEL_CHARS :]) == pii.redact(text, KINDS)
 
 
 @pytest.mark.parametrize(
@@ -69,6 +80,8 @@ def test_text_cut_at_a_break_is_redacted_as_it_would_be_whole(words):
         ({"steps": [{"command": "curl http://x.example/078-05-1120 -s"}]}, True),
         ({"target": "x.example/?card=4111+1111+1111+1111"}, True),
         ({"url": "https://x.example", "params": {"q": "ann@mail.com"}}, True),
+        ({"url": "https://x.example/?phone_number=4155552671"}, True),
+        ({"url": "https://x.example/comments/4155552671"}, False),
         ({"url": "https://x.example/@ann/vue@3.2.1", "body": "ann@mail.com"}, False),
     ],
 )

@@ -4,6 +4,7 @@ import asyncio
 import logging
 
 from perdure.agent.execution import Execution
+from perdure.agent.guards.chain import Guards, Review
 from perdure.errors import Unavailable
 from perdure.files import handoffs
 from perdure.marketplace.learnings import learnings_in
@@ -23,7 +24,7 @@ async def briefing(execution: Execution) -> str:
         return str(step.data["text"])
     if execution.turns or execution.resumed_after:
         return ""
-    inputs = await execution.persist(lambda: _inputs(execution))
+    inputs = await _inputs(execution)
     recalled = await execution.persist(lambda: _recalled(execution))
     if recalled:
         execution.recorder.emit("memory.recalled", memories=[memory.id for memory in recalled])
@@ -37,8 +38,18 @@ async def briefing(execution: Execution) -> str:
 
 
 async def _inputs(execution: Execution) -> str:
-    spec = execution.spec
-    return await handoffs.inputs_section(execution.workspace, spec) if spec.inputs or spec.outputs else ""
+    values = await execution.persist(lambda: handoffs.read_inputs(execution.workspace, execution.spec))
+    shown = {key: await _as_shown(execution, key, value) for key, value in values.items()}
+    return handoffs.prompt_section(execution.spec, shown)
+
+
+async def _as_shown(execution: Execution, key: str, value: str) -> str:
+    """An input is another agent's answer, so it meets the guards on `call_agent`'s output."""
+    if len(value) > handoffs.MAX_INLINE_CHARACTERS:  # it meets those of the tool that reads it
+        return f"It has {len(value)} characters. Read it from the workspace file {handoffs.handoff_path(key)}"
+    guards = execution.once(Guards)
+    guards.record(review := await guards.review(Review("output", SEQ, value, "call_agent")))
+    return f"A guard withheld this input ({review.denial})." if review.denial else str(review.subject)
 
 
 async def _recalled(execution: Execution) -> list[Memory]:

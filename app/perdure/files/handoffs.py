@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 
 from perdure.files.workspace import Workspace
@@ -29,16 +30,17 @@ async def save_outputs(workspace: Workspace, spec: AgentSpec, answer: str) -> No
         await workspace.write(handoff_path(key), well_formed(value))
 
 
-async def inputs_section(workspace: Workspace, spec: AgentSpec) -> str:
-    """For the agent's prompt: the inputs as they are now, and the outputs expected of it. Empty if it has neither."""
+async def read_inputs(workspace: Workspace, spec: AgentSpec) -> dict[str, str]:
+    """By key, those that have been provided. What an earlier run of the session handed on answered another question."""
+    found = {wanted.key: await workspace.written_by_this_run(handoff_path(wanted.key)) for wanted in spec.inputs}
+    return {key: content.decode(errors="replace") for key, content in found.items() if content is not None}
+
+
+def prompt_section(spec: AgentSpec, shown: Mapping[str, str]) -> str:
+    """The agent's inputs, and the outputs expected of it. Empty if it has neither."""
     parts = ["# Inputs"] if spec.inputs else []
     for wanted in spec.inputs:
-        path = handoff_path(wanted.key)
-        # What an earlier run of the session handed on answered another question.
-        content = await workspace.written_by_this_run(path)
-        value = "No agent has provided this yet." if content is None else content.decode(errors="replace")
-        if len(value) > MAX_INLINE_CHARACTERS:
-            value = f"It has {len(value)} characters. Read it from the workspace file {path}"
+        value = shown.get(wanted.key, "No agent has provided this yet.")
         parts.append(f"## {wanted.key}: {wanted.description}\n\n{value}")
     if spec.outputs:
         parts += ["# Outputs", "Your final answer is handed on to other agents, so put the whole result in it:"]

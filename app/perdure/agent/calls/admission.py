@@ -91,7 +91,9 @@ def _problem(call: Call) -> str | None:
                 f"the arguments must be a valid JSON object ({error}). You sent: {shortened(call.raw_arguments, 500)}"
             )
         call.note(arguments=arguments)
-    return f"the policy prohibits {call.name}. Don't call it again." if gate.is_prohibited(call) else None
+    if gate.is_prohibited(call.execution.binding, call.name):
+        return f"the policy prohibits {call.name}. Don't call it again."
+    return None
 
 
 async def _disabled(call: Call) -> str | None:

@@ -16,6 +16,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any
 
+from perdure.agent.calls.questions import summary_line
 from perdure.agent.execution import Execution, Outcome, Waiting
 from perdure.agent.guards.chain import Guards, Review
 from perdure.agent.secrets import RunSecrets
@@ -187,9 +188,8 @@ class Call:
         if not self.tool.summarize:
             return None
         try:
-            return shortened(
-                printable(" ".join(str(self.tool.summarize(as_stored(self.arguments), self.context)).split())), 500
-            )
+            summary = str(self.tool.summarize(as_stored(self.arguments), self.context))
         except Exception as error:  # the approver still sees the arguments
             log.warning("The summary of %s failed: %s", self.name, type(error).__name__)
             return None
+        return summary_line(self.execution.once(RunSecrets).redacted(summary))

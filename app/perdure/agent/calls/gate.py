@@ -4,7 +4,7 @@ import asyncio
 import logging
 
 from perdure.agent import outside
-from perdure.agent.binding import Rules
+from perdure.agent.binding import Binding, Rules
 from perdure.agent.calls.call import Call
 from perdure.capabilities import threads
 from perdure.spec import conditions
@@ -16,17 +16,26 @@ log = logging.getLogger(__name__)
 _PREDICATE_SECONDS = 30
 
 
-def is_prohibited(call: Call) -> bool:
-    return any(call.name in rules.spec.policy.prohibited for rules in call.execution.binding.rules)
+def is_prohibited(binding: Binding, tool: str) -> bool:
+    return any(tool in rules.spec.policy.prohibited for rules in binding.rules)
+
+
+def binds_a_node(binding: Binding, tool: str) -> bool:
+    """Whether a gate or prohibition stands before a graph's node. A graph's own `default_deny` is for its agents."""
+    return is_prohibited(binding, tool) or any(
+        tool in rules.spec.approvals if rules.spec.graph else _declared(rules, tool) for rules in binding.rules
+    )
+
+
+def _declared(rules: Rules, tool: str) -> Gate | None:
+    policy = rules.spec.policy
+    return rules.spec.approvals.get(tool) or (Gate() if policy.default_deny and tool not in policy.allowed else None)
 
 
 async def gates_on(call: Call) -> list[Gate]:
     found: list[Gate] = []
     for rules in call.execution.binding.rules:
-        gate = rules.spec.approvals.get(call.name)
-        policy = rules.spec.policy
-        if not gate and policy.default_deny and call.name not in policy.allowed:
-            gate = Gate()
+        gate = _declared(rules, call.name)
         if gate and gate not in found and (gate.when is None or await _applies(gate.when, rules, call)):
             found.append(gate)
     return found

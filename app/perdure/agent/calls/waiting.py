@@ -3,14 +3,13 @@
 from datetime import datetime, timedelta
 from functools import partial
 
+from perdure.agent.calls import questions
 from perdure.agent.calls.call import Call, Progress
 from perdure.agent.calls.invocation import as_text
 from perdure.capabilities.suspension import AskHuman, AwaitSignal, Sleep
-from perdure.ids import new_id
-from perdure.operations.parking import AwaitedSignal, Question
+from perdure.operations.parking import AwaitedSignal
 from perdure.records import Approval
 from perdure.runs import signals
-from perdure.text import printable, shortened
 
 
 def begin(call: Call, order: Sleep | AwaitSignal | AskHuman) -> Progress:
@@ -24,10 +23,7 @@ def begin(call: Call, order: Sleep | AwaitSignal | AskHuman) -> Progress:
             need = AwaitedSignal(call.seq, name, due_at)
             return call.waits("signal", need, started, signal=name, due_at=due_at and due_at.isoformat())
         case AskHuman(text):
-            summary = shortened(printable(" ".join(text.split())), 500)
-            question = Question(
-                seq=call.seq, id=new_id("apr"), kind="input", tool=call.name, arguments={"value": text}, summary=summary
-            )
+            question = questions.for_input(call.seq, text, tool=call.name)
             return call.waits("approval", question, started, approval_id=question.id)
 
 

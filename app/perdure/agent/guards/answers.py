@@ -23,7 +23,7 @@ class GuardedStream:
         is_json = execution.spec.output_schema is not None  # where an escape can hide anything
         self._holds_all = is_json or not all(guard.redact_pii for guard in self._guards.on["answer"])
         self._held: list[str] = []
-        self._has_begun = False
+        self._last_sent = ""
 
     def add(self, text: str) -> None:
         if self._holds_all or not text:
@@ -32,13 +32,20 @@ class GuardedStream:
         if cut := pii.last_break(before + text, len(before)):
             ready, text = "".join(self._held) + text[: cut - len(before)], text[cut - len(before) :]
             self._held = []
-            self._recorder.emit_text(self._seq, self._guards.redacted(ready))
-            self._has_begun = True
+            self._send(ready)
         if text:
             self._held.append(text)
 
     def finish(self, guarded: str) -> None:
-        self._recorder.emit_text(self._seq, self._guards.redacted("".join(self._held)) if self._has_begun else guarded)
+        if self._last_sent:
+            self._send("".join(self._held))
+        else:
+            self._recorder.emit_text(self._seq, guarded)
+
+    def _send(self, text: str) -> None:
+        text = self._guards.redacted(text, self._last_sent)
+        self._recorder.emit_text(self._seq, text)
+        self._last_sent = (self._last_sent + text)[-pii.LABEL_CHARS :]
 
 
 async def guarded(execution: Execution, step: StepRow) -> StepRow:

@@ -51,7 +51,7 @@ def pii_in_urls(options: PiiInUrls, arguments: Json) -> str | None:
         for url in [text] if is_url else _URL.findall(text):
             once = unquote(url)
             for spelling in {url, once, unquote(once), unquote_plus(url)}:
-                if kinds := pii.kinds_in(spelling, options.kinds):
+                if kinds := pii.kinds_in_url(spelling, options.kinds):
                     return f"a URL in it holds personal data ({', '.join(kinds)})"
     return None
 

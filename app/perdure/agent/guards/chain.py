@@ -47,11 +47,11 @@ class Guards:
     def has_judge(self, hook: Hook) -> bool:
         return any(guard.judge for guard in self.on[hook])
 
-    def redacted(self, text: str) -> str:
+    def redacted(self, text: str, before: str = "") -> str:
         """For whatever may quote the model: errors, reasons, and pieces of a stream."""
         for guard in self.on["answer"]:
             if guard.redact_pii:
-                text = pii.redact(text, guard.redact_pii.kinds)
+                text = pii.redact(text, guard.redact_pii.kinds, before)
         return text
 
     def quoted(self, text: str) -> str:

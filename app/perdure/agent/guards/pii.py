@@ -25,27 +25,58 @@ _PHONE = re.compile(
     r"|1[3-9][0-9]{9}"
     rf"){_END}"
 )
+_TEN_DIGITS = "(?:1?[2-9][0-9]|0[1-9])[0-9]{8}"
+_BARE_PHONE = re.compile(rf"{_START}(?<![0-9][.-])(?<![$€£¥]){_TEN_DIGITS}{_END}(?!\.[0-9])")
+_BETWEEN = r"""[\s"'`*_:=#./-]{0,6}"""
+_NAMES_AN_ID = re.compile(
+    r"(?:(?<![a-z])(?:order|ord|invoice|inv|ticket|booking|tracking|reference|ref|sku|isbn|id)s?|(?-i:[a-z]Id))"
+    rf"(?:{_BETWEEN}(?:number|no))?(?: is| was)?{_BETWEEN}\Z",
+    re.IGNORECASE,
+)
+LABEL_CHARS = 40
+"""How far before a bare number the words that name it may begin."""
+_PHONE_PARAMETER = re.compile(rf"(?:phone|tel|mobile|cell)[a-z_]{{0,10}}[=/:]{_TEN_DIGITS}{_END}", re.IGNORECASE)
 # In JSON, the n of "\n" is no part of what follows it, and replacing it would break the string.
 _ESCAPE = re.compile(r'(\\[nrt"\\])')
 _BREAK = re.compile(r"(?<![0-9A-Z)])\s|[\n\u3000-\u9fff\uff00-\uffef]")
-"""No pattern matches across one of these, or looks past one."""
+"""No pattern matches across one of these, and only a bare number's label is looked for past one."""
 
 
-def redact(text: str, kinds: Collection[PiiKind]) -> str:
+def redact(text: str, kinds: Collection[PiiKind], before: str = "") -> str:
+    """`before` is the end of what has been let out already, if the text is a piece of a stream."""
     pieces = _ESCAPE.split(text)
     for kind, replace in _REPLACERS.items():
         if kind in kinds:
             pieces[::2] = map(replace, pieces[::2])
+    if "phone" in kinds:
+        pieces[0] = _bare_phones(pieces[0], _ESCAPE.split(before)[-1])
+        pieces[2::2] = map(_bare_phones, pieces[2::2])
     return "".join(pieces)
 
 
-def kinds_in(text: str, kinds: Collection[PiiKind]) -> list[PiiKind]:
-    return [kind for kind in kinds if redact(text, [kind]) != text]
+def kinds_in_url(url: str, kinds: Collection[PiiKind]) -> list[PiiKind]:
+    """A bare number in a URL is nearly always an id, so here it is a phone number only if it is named as one."""
+    pieces = _ESCAPE.split(url)[::2]
+    return [
+        kind
+        for kind in kinds
+        if list(map(_REPLACERS[kind], pieces)) != pieces or (kind == "phone" and _PHONE_PARAMETER.search(url))
+    ]
 
 
 def last_break(text: str, start: int) -> int:
     """Where streamed text can be cut, and each side redacted alone; 0 if nowhere from `start` on."""
     return max((found.end() for found in _BREAK.finditer(text, start)), default=0)
+
+
+def _bare_phones(text: str, before: str = "") -> str:
+    """Ten digits with no separators are taken for a phone number, unless the words before them name an id."""
+
+    def replace(found: re.Match[str]) -> str:
+        lead = before + text[max(0, found.start() - LABEL_CHARS) : found.start()]
+        return found[0] if _NAMES_AN_ID.search(lead[-LABEL_CHARS:]) else "[phone]"
+
+    return _BARE_PHONE.sub(replace, text)
 
 
 def _email(found: re.Match[str]) -> str:

@@ -4,12 +4,13 @@ Its data holds the `task` that raised it and, once it is finished, the `answer`.
 what its `interrupt()` calls return each time that it starts again.
 """
 
+from dataclasses import replace
 from typing import Any
 
 from langgraph.types import Interrupt
 from pydantic_core import to_jsonable_python
 
-from perdure.agent.calls.delegating import MAX_DEPTH
+from perdure.agent.calls import children, gate, questions
 from perdure.agent.calls.invocation import as_text
 from perdure.agent.execution import Execution, Waiting
 from perdure.agent.guards.chain import Guards, Review
@@ -19,14 +20,10 @@ from perdure.capabilities.base import InvalidArguments
 from perdure.capabilities.schema_tool import json_schema_validator
 from perdure.db.scope import Scope
 from perdure.errors import InvalidRequest
-from perdure.files.content import check_modalities
-from perdure.ids import new_id
-from perdure.marketplace.tailoring import definition_for, disabled_target
-from perdure.operations.parking import NewChild, Question, StoppedChild
-from perdure.runs import rows
+from perdure.marketplace.tailoring import disabled_target
 from perdure.runs.journal import StepRow
 from perdure.runs.transitions import Ending
-from perdure.text import Json, plain_json, printable, shortened
+from perdure.text import Json, plain_json, printable
 
 
 def answers_by_task(execution: Execution) -> dict[str, list[Any]]:
@@ -56,16 +53,7 @@ async def settle(execution: Execution, step: StepRow) -> Waiting | Ending | None
 
 def _ask(step: StepRow, reason: str | None = None) -> Waiting:
     value = step.data["arguments"]["value"]
-    question = Question(
-        seq=step.seq,
-        id=new_id("apr"),
-        kind="input",
-        tool=None,
-        arguments=step.data["arguments"],
-        parameters=step.data.get("schema"),
-        summary=shortened(printable(" ".join(value.split())), 500) if isinstance(value, str) else None,
-        reason=reason,
-    )
+    question = questions.for_input(step.seq, value, schema=step.data.get("schema"), reason=reason)
     return Waiting(step.becomes("waiting", waiting_for="approval", approval_id=question.id), question)
 
 
@@ -96,14 +84,9 @@ async def _start_child(execution: Execution, step: StepRow, call: AgentCall) -> 
     catalog, run, tenant = execution.services.catalog, execution.run, await execution.tenant()
     if call.agent not in execution.spec.agents:
         raise InvalidRequest(f"call_agent: '{printable(call.agent)}' is not among the graph's `agents`")
-    for rules in execution.binding.rules:
-        policy, is_above = rules.spec.policy, not rules.spec.graph  # a graph's own default_deny is for its agents
-        is_unlisted = is_above and policy.default_deny and "call_agent" not in policy.allowed
-        if is_unlisted or "call_agent" in (*rules.spec.approvals, *policy.prohibited):
-            raise InvalidRequest("call_agent: it is gated or prohibited for this run, and a node can't pass a gate")
-    if len(run.ancestor_ids) >= MAX_DEPTH:
-        raise InvalidRequest(f"call_agent: agents may be nested only {MAX_DEPTH} deep")
-    agent, arguments = catalog.agents[call.agent], {"agent": call.agent, "prompt": call.input}
+    if gate.binds_a_node(execution.binding, "call_agent"):
+        raise InvalidRequest("call_agent: it is gated or prohibited for this run, and a node can't pass a gate")
+    arguments = {"agent": call.agent, "prompt": call.input}
     tool = execution.binding.tools["call_agent"]
     if target := await execution.persist(lambda: disabled_target(tenant, catalog, run.agent, tool, arguments)):
         raise InvalidRequest(f"call_agent: {target} has been disabled")
@@ -111,23 +94,18 @@ async def _start_child(execution: Execution, step: StepRow, call: AgentCall) -> 
     guards.record(review := await guards.review(Review("call", step.seq, arguments, "call_agent")))
     if objection := review.denial or review.question:
         raise InvalidRequest(f"call_agent: a guard stopped it, and a node can't ask past one ({objection})")
-    check_modalities(call.input, agent.definition.spec.accepted_inputs)
-    definition = await execution.persist(lambda: definition_for(tenant, catalog, agent))
-    child = NewChild(step.seq, new_id("run"), definition, call.input)
-    data = {"arguments": arguments, "waiting_for": "child", "child_run_id": child.id, "restarts": run.restarts}
-    return Waiting(StepRow(step.seq, "tool", "call_agent", "waiting", step.started_at, None, step.data | data), child)
+    step = replace(step, name="call_agent").becomes("waiting", arguments=arguments)
+    return await children.start(execution, step, catalog.agents[call.agent], call.input)
 
 
 async def _after_child(execution: Execution, step: StepRow) -> Waiting | Ending | None:
-    run = execution.run
-    child = await execution.persist(lambda: rows.get(execution.database, Scope(run.tenant), step.data["child_run_id"]))
-    if child.status == "completed":
-        _finish(execution, step, child.output if child.parsed is None else child.parsed)
-        return None
-    if step.data["restarts"] < run.restarts:
-        return Waiting(step.becomes("waiting", restarts=run.restarts), StoppedChild(step.seq, child.id))
-    error = child.error or {"code": "graph_error", "message": "it was cancelled"}
-    return Ending.failure(error["code"], f"In the sub-agent {child.agent}: {error['message']}")
+    child = await children.settle(execution, step)
+    if isinstance(child, Waiting):
+        return child
+    if child.status != "completed":
+        return children.failure_of_parent(child, child.error or {"code": "graph_error", "message": "it was cancelled"})
+    _finish(execution, step, child.output if child.parsed is None else child.parsed)
+    return None
 
 
 def _finish(execution: Execution, step: StepRow, answer: object) -> None:
