@@ -1,6 +1,7 @@
 """Perdure runs LLM agents durably.
 
 Names are imported on first use, so that a plugin or a quick command doesn't pay for the whole engine.
+The other public modules are `perdure.types`, `perdure.sandbox` and `perdure.testing`.
 """
 
 import importlib
@@ -46,7 +47,9 @@ if TYPE_CHECKING:
     from perdure.models.vendors import Vendor
     from perdure.records import Approval, Event, Run, Signal, Step
     from perdure.requests import Decision
-    from perdure.schedules.records import Firing, Schedule
+    from perdure.schedules.records import Schedule
+
+    __version__: str
 
 __all__ = [
     "Agent",
@@ -65,7 +68,6 @@ __all__ = [
     "Event",
     "EventListener",
     "FactExtractor",
-    "Firing",
     "Forbidden",
     "Happened",
     "Improvement",
@@ -127,12 +129,18 @@ _MODULES = {
     "models.vendors": "Vendor",
     "records": "Approval Event Run Signal Step",
     "requests": "Decision",
-    "schedules.records": "Firing Schedule",
+    "schedules.records": "Schedule",
 }
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version("perdure")
     for module, names in _MODULES.items():
         if name in names.split():
-            return getattr(importlib.import_module(f"perdure.{module}"), name)
+            return globals().setdefault(name, getattr(importlib.import_module(f"perdure.{module}"), name))
     raise AttributeError(f"module 'perdure' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

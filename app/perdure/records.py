@@ -95,6 +95,7 @@ class Run(Record):
     output: Any = None
     """The answer. For a cancelled run, the text that had been streamed."""
     parsed: Any = None
+    """The checked answer, as plain JSON, if the agent has an output schema, a response model or a validator."""
     error: RunError | None = None
     approvals: list[Approval] = Field(default_factory=list)
     """The pending ones, its sub-agents' too."""

@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Any, Self, Unpack, cast
 
 from perdure.capabilities.assembly import Objects
 from perdure.errors import ConfigError, InvalidRequest
-from perdure.files import store as files
 from perdure.ids import checked_slug, new_id
-from perdure.library import records
+from perdure.library import files, runs
 from perdure.library.composing import compose
 from perdure.library.confirming import Confirmer, as_decision
 from perdure.library.declaration import Declaration
@@ -20,11 +19,21 @@ from perdure.library.hosting import Hosts, background
 from perdure.library.improvements import AgentImprovements
 from perdure.library.listeners import Audience
 from perdure.library.memory import AgentMemory
-from perdure.library.options import Acting, AgentOptions, HostOptions, InSession, OnRun, RunOptions, refuse_unknown
+from perdure.library.options import (
+    Acting,
+    AgentOptions,
+    HostOptions,
+    Input,
+    InSession,
+    OnRun,
+    RunOptions,
+    check_timeout,
+    refuse_unknown,
+)
 from perdure.library.placement import Placement
-from perdure.library.schedules import Schedules
+from perdure.library.schedules import AgentSchedules
 from perdure.library.streaming import RunStream
-from perdure.operations import deciding, ending, reading, signalling
+from perdure.operations import reading
 from perdure.records import Approval, ApprovalStatus, Run, Signal, Step
 from perdure.requests import Decision, ResumeRequest, RunRequest, SignalRequest, checked
 from perdure.runtime import Runtime
@@ -37,14 +46,15 @@ from perdure.text import Json
 if TYPE_CHECKING:
     from perdure.library.builder import AgentBuilder
 
-Input = str | list[Json]
 Answer = bool | Decision | Json
-
-_RUN_KEYS = frozenset({*RunOptions.__annotations__, *RunRequest.model_fields} - {"agent", "input"})
 
 
 class Agent:
     """Opens on first use, or with `async with`. `name` and `tenant` identify it from one process to the next."""
+
+    schedules: AgentSchedules
+    memory: AgentMemory
+    improvements: AgentImprovements
 
     def __init__(
         self,
@@ -84,7 +94,7 @@ class Agent:
         self._place = Placement.of(name, options)
         self._audience = Audience(options.get("listeners") or ())
         self._hosts = Hosts(self._open)
-        self.schedules = Schedules(self._hosts.get, self._place)
+        self.schedules = AgentSchedules(self._hosts.get, self._place)
         self.memory = AgentMemory(self._hosts.get, self._place.who)
         self.improvements = AgentImprovements(self._hosts.get, self._place.who)
 
@@ -137,7 +147,7 @@ class Agent:
     async def run(self, input: Input, *, timeout: float | None = None, **options: Unpack[RunOptions]) -> Run:
         """Returns once the run has ended or needs a person, or else, as it then is, after `timeout` seconds."""
         who, request, run_id = self._request(input, options)
-        _check_timeout(timeout)
+        check_timeout(timeout)
         engine = await self._working()
         with engine.runtime.watcher.watch(self.tenant, run_id) as watch:
             run = await engine.submit(who, request, run_id, timeout)
@@ -159,7 +169,7 @@ class Agent:
     def stream(self, input: Input, *, timeout: float | None = None, **options: Unpack[RunOptions]) -> RunStream:
         """Like `run`, but gives the events as they come, the model's text included. It starts when iterated."""
         who, request, run_id = self._request(input, {"stream": True, **options})
-        _check_timeout(timeout)
+        check_timeout(timeout)
 
         async def begin() -> tuple[Engine, Confirmer, Run]:
             engine = await self._working()
@@ -169,18 +179,21 @@ class Agent:
 
     def follow(self, run_id: str, *, after: int = 0, timeout: float | None = None) -> RunStream:
         """Like `stream`, for a run that exists: its events from the start, or after the one with this id."""
-        _check_timeout(timeout)
+        check_timeout(timeout)
+        if type(after) is not int or after < 0:
+            raise InvalidRequest("after: must be an event's id, or 0")
 
         async def begin() -> tuple[Engine, Confirmer, Run]:
-            engine, run = await self._join(run_id)
-            return engine, self._confirmer(engine), run
+            engine = await self._hosts.get()
+            return engine, self._confirmer(engine), await runs.join(engine, run_id)
 
         return RunStream(begin, after, timeout)
 
     async def wait(self, run_id: str, *, timeout: float | None = None) -> Run:
         """Like `run`, for a run that exists. Unlike `resume`, it rejects nothing and restarts nothing."""
-        _check_timeout(timeout)
-        engine, run = await self._join(run_id)
+        check_timeout(timeout)
+        engine = await self._hosts.get()
+        run = await runs.join(engine, run_id)
 
         async def settled() -> Run:
             await engine.wait_for_turn(run)
@@ -198,43 +211,24 @@ class Agent:
     ) -> Run:
         """Decide a parked run's approvals, rejecting those left out, or continue a failed or cancelled run."""
         refuse_unknown(options, OnRun.__annotations__)
-        _check_timeout(timeout)
-        who, request = (
-            self._place.acting(options),
-            checked(ResumeRequest, decisions={} if decisions is None else decisions),
-        )
+        check_timeout(timeout)
+        who = self._place.acting(options)
+        request = checked(ResumeRequest, decisions={} if decisions is None else decisions)
         engine = await self._hosts.get()
-        run = await engine.find(run_id, options)
-        await engine.runtime.require_servable(engine.reader, run.id)
-        engine.attend(run)
-        await engine.work()
-        # Not tried again after an outage: if it had committed, a second try would reject the next approvals unseen.
-        await engine.database.transact(deciding.resume, who, run.id, request.decisions)
-        engine.relay(run.root_id)
-        return await self._settle(engine, run.id, lambda: engine.settled(run.id), timeout)
+        resumed = await runs.resume(engine, who, run_id, options, request.decisions)
+        return await self._settle(engine, resumed, lambda: engine.settled(resumed), timeout)
 
     async def cancel(self, run_id: str | None = None, **options: Unpack[OnRun]) -> Run:
         """Stop the run and its sub-agents, in whichever process. A run that has ended stays as it is."""
         refuse_unknown(options, OnRun.__annotations__)
-        who, engine = self._place.acting(options), await self._hosts.get()
-        engine.attend(run := await engine.own(run_id, options))
-        await engine.database.transact(ending.cancel, who, run.id)
-        if not run.parent_id:
-            engine.relay(run.id)
-            await engine.told(run.id)
-        return await engine.read(run.id)
+        who = self._place.acting(options)
+        return await runs.cancel(await self._hosts.get(), who, run_id, options)
 
     async def decide(self, approval_id: str, decision: Answer, **options: Unpack[Acting]) -> Approval:
         """Cast one vote, and leave the run's other approvals alone. It does not wait for the run."""
         refuse_unknown(options, Acting.__annotations__)
-        who, vote, engine = self._place.acting(options), as_decision(decision), await self._hosts.get()
-        if not isinstance(approval_id, str):
-            raise InvalidRequest(f"approval_id: give the approval's id, not a {type(approval_id).__name__}")
-        asked = await reading.get_approval(engine.database, engine.reader, approval_id)
-        engine.attend(await engine.own(asked.root_id))
-        approval = await engine.database.transact(deciding.decide, who, approval_id, vote)
-        engine.relay(asked.root_id)
-        return approval
+        who, vote = self._place.acting(options), as_decision(decision)
+        return await runs.decide(await self._hosts.get(), who, approval_id, vote)
 
     async def signal(
         self,
@@ -248,39 +242,29 @@ class Agent:
         """It is kept until the run waits for it. This does not wait for the run."""
         refuse_unknown(options, Acting.__annotations__)
         who, request = self._place.acting(options), checked(SignalRequest, name=name, payload=payload)
-        engine = await self._hosts.get()
-        engine.attend(run := await engine.own(run_id))
-        sent = await engine.database.transact(signalling.send_signal, who, run.id, request, idempotency_key)
-        engine.relay(run.root_id)
-        return sent
+        return await runs.signal(await self._hosts.get(), who, run_id, request, idempotency_key)
 
     async def get(self, run_id: str | None = None, **session: Unpack[InSession]) -> Run:
         refuse_unknown(session, InSession.__annotations__)
-        engine = await self._hosts.get()
-        run = await engine.own(run_id, session)
-        return reading.as_run(run, await reading.pending_approvals(engine.database, run))
+        return await runs.get(await self._hosts.get(), run_id, session)
 
     async def steps(self, run_id: str) -> list[Step]:
-        return await records.steps(await self._hosts.get(), run_id)
+        return await runs.steps(await self._hosts.get(), run_id)
 
     async def approvals(self, status: ApprovalStatus | None = "pending", *, limit: int = 1000) -> list[Approval]:
         """Of this agent's runs and their sub-agents, newest first."""
-        return await records.approvals(await self._hosts.get(), status, limit)
+        return await runs.approvals(await self._hosts.get(), status, limit)
 
     async def upload(self, file: str | Path | bytes, filename: str | None = None, *, user_id: str | None = None) -> str:
         """Store a file, given by its path or as bytes. Returns the path by which a run's input can name it."""
-        return await records.upload(await self._hosts.get(), file, filename, user_id)
+        return await files.upload(await self._hosts.get(), file, filename, user_id)
 
     async def files(self, run_id: str) -> list[str]:
         """The names of the files that the run and its sub-agents wrote."""
-        engine = await self._hosts.get()
-        made = await files.list_run_files(engine.database, engine.reader.scope, (await engine.own(run_id)).root_id)
-        return [file["name"] for file in made]
+        return await files.names(await self._hosts.get(), run_id)
 
     async def read_file(self, run_id: str, name: str) -> bytes:
-        engine = await self._hosts.get()
-        folder = f"runs/{(await engine.own(run_id)).root_id}/"
-        return (await files.fetch(engine.database, engine.reader.scope, folder + name.removeprefix(folder))).content
+        return await files.read(await self._hosts.get(), run_id, name)
 
     def run_sync(self, input: Input, *, timeout: float | None = None, **options: Unpack[RunOptions]) -> Run:
         return background.call(self.run(input, timeout=timeout, **options))
@@ -302,24 +286,13 @@ class Agent:
         background.call(self.close())
 
     def _request(self, input: Input, options: Mapping[str, Any]) -> tuple[Principal, RunRequest, str]:
-        refuse_unknown(options, _RUN_KEYS)
+        refuse_unknown(options, RunOptions.__annotations__)
         fields = {key: value for key, value in options.items() if value is not None and key in RunRequest.model_fields}
         run_id = new_id("run") if options.get("run_id") is None else checked_slug(str(options["run_id"]), "The run id")
         return self._place.acting(options), checked(RunRequest, agent=self.name, input=input, **fields), run_id
 
     def _confirmer(self, engine: Engine) -> Confirmer:
         return Confirmer(engine, self._place.confirm_fn, self._place.who)
-
-    async def _join(self, run_id: str) -> tuple[Engine, Run]:
-        engine = await self._hosts.get()
-        run = await engine.despite_outage(lambda: engine.own(run_id))
-        if not run.ended:
-            await engine.despite_outage(lambda: engine.runtime.require_servable(engine.reader, run.id))
-        engine.attend(run)
-        if not run.ended:
-            await engine.work()
-        engine.relay(run.root_id)
-        return engine, reading.as_run(run, [])
 
     async def _settle(
         self, engine: Engine, run_id: str, settled: Callable[[], Awaitable[Run]], timeout: float | None
@@ -330,8 +303,3 @@ class Agent:
                 return await self._confirmer(engine).settle(run) if run.approvals else run
         except TimeoutError:
             return await reading.get_run(engine.database, engine.reader, run_id)
-
-
-def _check_timeout(timeout: object) -> None:
-    if timeout is not None and (isinstance(timeout, bool) or not isinstance(timeout, int | float) or not timeout >= 0):
-        raise InvalidRequest("timeout: must be a number of seconds, zero or more")

@@ -6,7 +6,8 @@ from pathlib import Path
 from perdure.errors import InvalidRequest
 from perdure.learning.jsonl import read_bytes
 from perdure.learning.records import Imported, Improvement, ImprovementStatus
-from perdure.library.memory import Opener, gathered, jobs_tried
+from perdure.library.memory import Opener, jobs_tried
+from perdure.library.paging import gathered
 from perdure.operations import improving, session_ends
 from perdure.operations.improving import Verdict
 from perdure.operations.session_ends import SessionEnd

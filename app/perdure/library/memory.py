@@ -3,20 +3,18 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Collection
-from typing import TypeVar
 
-from perdure.db.paging import MAX_LIMIT
 from perdure.errors import InvalidRequest
 from perdure.library.engine import Engine
+from perdure.library.options import check_timeout
+from perdure.library.paging import gathered
 from perdure.memory.records import Memory, MemoryKind
 from perdure.operations import jobs
 from perdure.operations.jobs import JobKind
 from perdure.operations.memories import FactRequest, Memories, Whose
-from perdure.records import Page
 from perdure.requests import checked
 from perdure.tenants.principal import Principal
 
-T = TypeVar("T")
 Opener = Callable[[], Awaitable[Engine]]
 
 _LOOK_SECONDS = 0.05
@@ -56,6 +54,7 @@ class AgentMemory:
 
     async def wait(self, timeout: float | None = None) -> None:
         """Until the extractions that are due have been tried. Otherwise they go on when the agent is next opened."""
+        check_timeout(timeout)
         await jobs_tried(await self._engine(), ("facts", "store"), timeout)
 
     async def _memories(self) -> Memories:
@@ -74,15 +73,3 @@ async def jobs_tried(engine: Engine, kinds: Collection[JobKind], timeout: float 
             raise TimeoutError(f"An extraction is still under way after {timeout:g} s")
         await engine.work()  # which raises if the agent has been closed
         await asyncio.sleep(_LOOK_SECONDS)
-
-
-async def gathered(read: Callable[[int, str | None], Awaitable[Page[T]]], limit: int) -> list[T]:
-    if type(limit) is not int or limit < 1:
-        raise InvalidRequest("limit: must be a whole number, 1 or more")
-    found: list[T] = []
-    cursor = None
-    while True:
-        page = await read(min(limit - len(found), MAX_LIMIT), cursor)
-        found += page.data
-        if len(found) >= limit or not (cursor := page.next_cursor):
-            return found

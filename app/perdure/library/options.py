@@ -12,6 +12,9 @@ from perdure.requests import OnBusy
 from perdure.spec.problems import suggestion
 from perdure.text import Json
 
+Input = str | list[Json]
+"""Text, or OpenAI content parts."""
+
 ConfirmFn = Callable[[Approval], Any]
 """Sync or async. Returns a bool, a `Decision` or its dict, or None to leave the approval pending."""
 
@@ -62,6 +65,12 @@ class AgentOptions(HostOptions, total=False):
     providers: Mapping[str, Any]
     sandbox: Json | str
     mounts: Iterable[object]
+    memory: Json
+    improvement: Json
+    schedules: Mapping[str, Json]
+    webhooks: Iterable[Json]
+    notifications: Iterable[Json]
+    logs: Json
 
 
 class Acting(TypedDict, total=False):
@@ -78,10 +87,9 @@ class InSession(TypedDict, total=False):
 
 
 class RunOptions(Acting, InSession, total=False):
-    """Any other field of `RunRequest` passes through too."""
-
     run_id: str | None
     metadata: Json | None
+    stream: bool
     on_busy: OnBusy
     start_at: datetime | None
     priority: int
@@ -98,3 +106,8 @@ def refuse_unknown(given: Iterable[str], known: Iterable[str]) -> None:
     for key in given:
         if key not in known:
             raise InvalidRequest(f"unknown keyword {key!r}{suggestion(key, known)}")
+
+
+def check_timeout(timeout: object) -> None:
+    if timeout is not None and (isinstance(timeout, bool) or not isinstance(timeout, int | float) or not timeout >= 0):
+        raise InvalidRequest("timeout: must be a number of seconds, zero or more")

@@ -1,20 +1,18 @@
-"""A library agent's cron schedules. They fire while the agent is open, in any process."""
+"""`agent.schedules`: a library agent's cron schedules. They fire while the agent is open, in any process."""
 
 from collections.abc import Awaitable, Callable
 from typing import Any, TypedDict, Unpack
 
 from perdure.errors import InvalidRequest
 from perdure.library.engine import Engine
-from perdure.library.options import Acting, refuse_unknown
+from perdure.library.options import Acting, Input, refuse_unknown
+from perdure.library.paging import gathered
 from perdure.library.placement import Placement
 from perdure.operations import scheduling
 from perdure.requests import checked
 from perdure.schedules.records import Schedule, ScheduleChange, ScheduleRequest
 from perdure.spec.schedules import Missed, Overlap
 from perdure.text import Json
-
-Input = str | list[Json]
-Listed = list[Schedule]
 
 
 class _Plan(TypedDict, total=False):
@@ -37,9 +35,7 @@ class ScheduleChanges(_Plan, Acting, total=False):
     input: Input
 
 
-class Schedules:
-    """`agent.schedules`."""
-
+class AgentSchedules:
     def __init__(self, engine: Callable[[], Awaitable[Engine]], place: Placement) -> None:
         self._engine, self._place = engine, place
 
@@ -55,16 +51,14 @@ class Schedules:
         engine = await self._engine()
         return await scheduling.get_schedule(engine.database, engine.reader, _id(schedule_id), self._place.queue)
 
-    async def list(self, *, name: str | None = None, user_id: str | None = None) -> Listed:
+    async def list(self, *, name: str | None = None, user_id: str | None = None) -> list[Schedule]:
         """Newest first."""
-        engine, found, cursor = await self._engine(), Listed(), None
-        while True:
-            page = await scheduling.list_schedules(
-                engine.database, engine.reader, name=name, user_id=user_id, queue=self._place.queue, cursor=cursor
+        engine, queue = await self._engine(), self._place.queue
+        return await gathered(
+            lambda limit, cursor: scheduling.list_schedules(
+                engine.database, engine.reader, name=name, user_id=user_id, queue=queue, limit=limit, cursor=cursor
             )
-            found += page.data
-            if not (cursor := page.next_cursor):
-                return found
+        )
 
     async def update(self, schedule_id: str, **changes: Unpack[ScheduleChanges]) -> Schedule:
         """What is left out stays as it is."""

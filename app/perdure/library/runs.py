@@ -1,0 +1,87 @@
+"""Reads and steers a library agent's runs. Nothing here waits for a run to go on."""
+
+from collections.abc import Mapping
+from typing import get_args
+
+from perdure.approvals import store as inbox
+from perdure.errors import InvalidRequest
+from perdure.library.engine import Engine
+from perdure.library.options import InSession
+from perdure.library.paging import gathered
+from perdure.operations import deciding, ending, reading, signalling
+from perdure.records import Approval, ApprovalStatus, Run, Signal, Step
+from perdure.requests import Decision, SignalRequest
+from perdure.tenants.principal import Principal
+
+
+async def get(engine: Engine, run_id: str | None, session: InSession) -> Run:
+    run = await engine.own(run_id, session)
+    return reading.as_run(run, await reading.pending_approvals(engine.database, run))
+
+
+async def steps(engine: Engine, run_id: str) -> list[Step]:
+    await engine.own(run_id)
+    return await gathered(lambda *page: reading.list_steps(engine.database, engine.reader, run_id, *page))
+
+
+async def approvals(engine: Engine, status: ApprovalStatus | None, limit: int) -> list[Approval]:
+    if status not in (None, *get_args(ApprovalStatus)):
+        raise InvalidRequest(f"status: must be None or one of {', '.join(get_args(ApprovalStatus))}")
+    scope, queue = engine.reader.scope, engine.runtime.queue
+    return await gathered(lambda *page: inbox.page(engine.database, scope, status, None, *page, queue=queue), limit)
+
+
+async def join(engine: Engine, run_id: str) -> Run:
+    """See to it that a run which exists has a worker here, and that the listeners hear of it."""
+    run = await engine.despite_outage(lambda: engine.own(run_id))
+    if not run.ended:
+        await engine.despite_outage(lambda: engine.runtime.require_servable(engine.reader, run.id))
+    engine.attend(run)
+    if not run.ended:
+        await engine.work()
+    engine.relay(run.root_id)
+    return reading.as_run(run, [])
+
+
+async def resume(
+    engine: Engine, who: Principal, run_id: str | None, session: InSession, decisions: Mapping[str, Decision]
+) -> str:
+    """Returns the run's id."""
+    run = await engine.find(run_id, session)
+    await engine.runtime.require_servable(engine.reader, run.id)
+    engine.attend(run)
+    await engine.work()
+    # Not tried again after an outage: if it had committed, a second try would reject the next approvals unseen.
+    await engine.database.transact(deciding.resume, who, run.id, decisions)
+    engine.relay(run.root_id)
+    return run.id
+
+
+async def cancel(engine: Engine, who: Principal, run_id: str | None, session: InSession) -> Run:
+    engine.attend(run := await engine.own(run_id, session))
+    await engine.database.transact(ending.cancel, who, run.id)
+    if not run.parent_id:
+        engine.relay(run.id)
+        await engine.told(run.id)
+    return await engine.read(run.id)
+
+
+async def decide(engine: Engine, who: Principal, approval_id: str, decision: Decision) -> Approval:
+    if not isinstance(approval_id, str):
+        raise InvalidRequest(f"approval_id: give the approval's id, not a {type(approval_id).__name__}")
+    asked = await reading.get_approval(engine.database, engine.reader, approval_id)
+    engine.attend(await engine.own(asked.root_id))
+    approval = await engine.database.transact(deciding.decide, who, approval_id, decision)
+    engine.relay(asked.root_id)
+    return approval
+
+
+async def signal(
+    engine: Engine, who: Principal, run_id: str, request: SignalRequest, idempotency_key: str | None
+) -> Signal:
+    if not isinstance(idempotency_key, str | None):
+        raise InvalidRequest("idempotency_key: must be text")
+    engine.attend(run := await engine.own(run_id))
+    sent = await engine.database.transact(signalling.send_signal, who, run.id, request, idempotency_key)
+    engine.relay(run.root_id)
+    return sent

@@ -1,0 +1,44 @@
+"""Types for annotations: what Perdure hands to your code, and the keywords that it takes."""
+
+from perdure.capabilities.listing import CapabilityListing, CapabilityType
+from perdure.capabilities.plugin import PluginBuilder
+from perdure.capabilities.tool import ToolOptions
+from perdure.files.workspace import Workspace
+from perdure.learning.records import Imported, ImprovementStatus
+from perdure.library.improvements import AgentImprovements
+from perdure.library.memory import AgentMemory
+from perdure.library.options import AgentOptions, RunOptions
+from perdure.library.schedules import AgentSchedules
+from perdure.memory.records import MemoryKind
+from perdure.operations.session_ends import SessionEnd
+from perdure.records import ApprovalKind, ApprovalStatus, RunError, RunStatus, StepStatus, Usage, Vote
+from perdure.schedules.records import Firing
+from perdure.spec.gate import DecisionKind, Escalation, Gate
+
+__all__ = [
+    "AgentImprovements",
+    "AgentMemory",
+    "AgentOptions",
+    "AgentSchedules",
+    "ApprovalKind",
+    "ApprovalStatus",
+    "CapabilityListing",
+    "CapabilityType",
+    "DecisionKind",
+    "Escalation",
+    "Firing",
+    "Gate",
+    "Imported",
+    "ImprovementStatus",
+    "MemoryKind",
+    "PluginBuilder",
+    "RunError",
+    "RunOptions",
+    "RunStatus",
+    "SessionEnd",
+    "StepStatus",
+    "ToolOptions",
+    "Usage",
+    "Vote",
+    "Workspace",
+]
