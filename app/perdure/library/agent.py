@@ -155,9 +155,8 @@ class Agent:
             async def settled() -> Run:
                 if run.status == "queued" and request.session_id:
                     await engine.wait_for_turn(run)
-                elif not run.settled:
-                    await watch.changed()  # spares a read that could only say that it has not finished yet
-                return await engine.settled(run.id)
+                    return await engine.settled(run.id)
+                return await engine.settled_after(watch, run)
 
             return await self._settle(engine, run.id, settled, timeout)
 
