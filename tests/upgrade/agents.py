@@ -7,10 +7,10 @@ from typing import TypedDict
 from langgraph.graph import START, StateGraph
 from langgraph.types import interrupt
 
-from perdure import call_agent, tool
-from perdure.capabilities.base import OutcomeUnknown, Retry
-from perdure.models.base import ModelError
+from perdure import ModelError, OutcomeUnknown, Retry, ToolContext, call_agent, tool
 from tests.support import scripts
+
+SETTINGS = {"secret_key": "a-key-for-fixtures-only", "webhook_networks": "127.0.0.1/32"}
 
 
 class State(TypedDict, total=False):
@@ -25,19 +25,31 @@ class World:
     def __init__(self, *, troubled):
         self.troubled = troubled
         self.calls = []
+        self.may_go_on = asyncio.Event()
 
     async def start(self, engines, *, version="2", work=100):
         aide = {"model": "python/script", "tools": ["shop.*"]}
-        above = {"agents": ["aide"], "approvals": {"refund": True, "wire": {"quorum": 2}, "export": True}}
+        # The deadlines are far off, so that they have not passed when a set is read.
+        gates = {
+            "refund": True,
+            "wire": {"quorum": 2},
+            "export": True,
+            "unlock": True,
+            "pay": {"quorum": 3, "roles": ["finance"], "escalate": {"after": "3600d", "roles": ["cfo"]}},
+            "offer": {"expires_in": "3600d"},
+        }
+        builtins = ["sleep", "wait_for_signal", "ask_human", "read_file", "write_file"]
         agents = {
-            "main": aide | above | {"builtins": ["sleep", "wait_for_signal", "ask_human"]},
+            "main": aide | {"agents": ["aide", "deputy"], "approvals": gates, "builtins": builtins},
+            "deputy": aide | {"agents": ["aide"]},
             "aide": aide,
             "asking": {"graph": "graphs:asking"},
             "delegating": {"graph": "graphs:delegating", "agents": ["aide"], "approvals": {"refund": True}},
         }
         functions = {"python/script": self._model, **self._graphs()}
+        config, objects = {"agents": agents}, {"functions": functions}
         return await engines.start(
-            tools=self._tools(version), config={"agents": agents}, objects={"functions": functions}, work=work
+            tools=self._tools(version), config=config, objects=objects, settings=SETTINGS, work=work
         )
 
     def _graphs(self):
@@ -63,6 +75,8 @@ class World:
             raise ModelError("The provider is busy.", retryable=True, retry_after=3600)
         if self.troubled and messages[-1]["content"] == "noted broken":
             raise ModelError("The key was refused.")
+        if messages[-1]["content"] == "What did I ask before?":
+            return {"content": json.dumps([m["content"] for m in messages if m["role"] in ("tool", "assistant")][1:])}
         return await scripts.model(messages, tools)
 
     def _tools(self, version):
@@ -84,6 +98,21 @@ class World:
         async def wire(amount: int) -> str:
             """Send money."""
             return done("wire", f"wired {amount}")
+
+        @tool
+        async def pay(amount: int) -> str:
+            """Pay an invoice."""
+            return done("pay", f"paid {amount}")
+
+        @tool
+        async def offer() -> str:
+            """Make an offer."""
+            return done("offer", "offered")
+
+        @tool
+        async def unlock(ctx: ToolContext) -> str:
+            """Use a secret."""
+            return done("unlock", f"unlocked with {ctx.secret('crm')[::-1]}")
 
         @tool(version=version)
         async def export() -> str:
@@ -111,4 +140,18 @@ class World:
             await asyncio.sleep(3600)
             return "hung"
 
-        return [note, refund, wire, export, ship, reserve, hang]
+        @tool(effect="read")
+        async def search() -> str:
+            """Be under way when the process dies, and be safe to repeat."""
+            self.calls.append("search")
+            await asyncio.sleep(3600 if self.troubled else 0)
+            return "found"
+
+        @tool
+        async def pack() -> str:
+            """Be under way when a drain begins."""
+            self.calls.append("pack")
+            await self.may_go_on.wait()
+            return "packed"
+
+        return [note, refund, wire, pay, offer, unlock, export, ship, reserve, hang, search, pack]

@@ -1,4 +1,4 @@
-"""Runs that an earlier release left unfinished are migrated and finished by this one."""
+"""What an earlier release stored is migrated by this one, reads the same, and goes on working."""
 
 import contextlib
 import gzip
@@ -6,51 +6,98 @@ import json
 from collections import Counter
 
 import pytest
+from standardwebhooks import Webhook
 
 from perdure.db.location import locate
+from tests.api.support import Api
 from tests.faults.forks import migrate
-from tests.support.engine import Engines, results_of
+from tests.support.client import body_of
+from tests.support.engine import Engines, person, results_of
 from tests.support.postgres import query
+from tests.support.waiting import async_until
 from tests.upgrade.agents import World
-from tests.upgrade.make_fixtures import FIXTURES, SQLITE_FILES, signal
+from tests.upgrade.make_fixtures import FIXTURES, SQLITE_FILES, VERSION
+from tests.upgrade.parked_runs import signal
+from tests.webhooks.conftest import receiver as receiver
 
 A_CENTURY = 100 * 365 * 86400
+RELEASES = sorted(folder.name for folder in FIXTURES.iterdir() if folder.is_dir())
 
 
 def restore(folder, url):
+    """Returns the notes that were made with this database."""
     if url.startswith("postgres"):
         query(url, gzip.decompress((folder / "postgres.sql.gz").read_bytes()))
-        return
+        return json.loads(gzip.decompress((folder / "postgres.json.gz").read_bytes()))
     for name in SQLITE_FILES:
         locate(url).path.with_name(name).write_bytes(gzip.decompress((folder / f"{name}.gz").read_bytes()))
+    return json.loads(gzip.decompress((folder / "sqlite.json.gz").read_bytes()))
+
+
+def as_far_as(then, now):
+    """Without the fields that have been added since."""
+    if isinstance(then, dict) and isinstance(now, dict):
+        return {name: as_far_as(then[name], value) for name, value in now.items() if name in then}
+    if isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
+        return [*map(as_far_as, then, now)]
+    return now
+
+
+async def check_that_it_reads_the_same(api, client, notes):
+    for path, then in notes["readings"].items():
+        assert as_far_as(then, body_of(await client.get(f"/v1/{path}"))) == then, path
+    assert {path: (await client.get(f"/v1/files/{path}")).text for path in notes["files"]} == notes["files"]
+    assert (await api.anonymous(authorization=f"Bearer {notes['revoked_key']}").get("/v1/me")).status_code == 401
+    assert body_of(await client.post("/v1/runs", **notes["repeated"]["request"]), 201)["id"] == notes["repeated"]["run"]
 
 
 async def finish(engine, run_id):
     if (await engine.get(run_id)).status in ("failed", "cancelled"):
         await engine.resume(run_id)
     while not (run := await engine.settled(run_id)).ended:
-        [approval] = run.approvals
-        if approval.kind == "unknown_outcome":
+        approval = run.approvals[0]
+        if approval.expires_at:
+            await engine.ended(run_id)
+        elif approval.kind == "unknown_outcome":
             await engine.decide(approval, "respond", message="it happened")
         elif approval.kind == "input":
             await engine.decide(approval, "respond", message="answered afterwards")
         else:
-            await engine.decide(approval)
+            # By one person, who has a role only by escalation, so the earlier votes must count.
+            await engine.decide(approval, who=person("late-voter", "approver", "cfo"))
     return [result.partition(" It is now ")[0] for result in results_of(run)]  # a sleep tells the time
 
 
-@pytest.mark.parametrize("name", sorted(folder.name for folder in FIXTURES.iterdir() if folder.is_dir()))
-async def test_each_run_of_an_earlier_release_finishes(name, empty_database_url, caplog):
-    expected = json.loads((FIXTURES / name / "expected.json").read_text())
-    restore(FIXTURES / name, empty_database_url)
+@pytest.mark.parametrize("release", RELEASES)
+async def test_what_an_earlier_release_left_goes_on(release, empty_database_url, receiver, caplog):
+    expected = json.loads((FIXTURES / release / "expected.json").read_text())
+    notes = restore(FIXTURES / release, empty_database_url)
     await migrate(empty_database_url)
     world = World(troubled=False)
     async with contextlib.aclosing(Engines(empty_database_url)) as engines:
-        engine = await world.start(engines)
-        engine.database.clock.advance(A_CENTURY)  # past every timer, whenever the set was made
-        for run_id, payload in expected["signals_left"].items():
-            await signal(engine, run_id, payload)
-        results = {run_id: await finish(engine, run_id) for run_id in expected["results"]}
+        engine = await world.start(engines, work=0)
+        api = Api(engine)
+        client = api.anonymous(authorization=f"Bearer {notes['key']}")
+        await check_that_it_reads_the_same(api, client, notes)
+
+        body_of(await client.patch(f"/v1/webhooks/{notes['webhook']['id']}", json={"url": receiver.url()}))
+        async with engine.runtime.working():
+            [delivery] = await receiver.got(1)
+            Webhook(notes["webhook"]["secret"]).verify(delivery.body, delivery.headers)
+
+            engine.database.clock.advance(A_CENTURY)  # past every timer, whenever the set was made
+            for run_id, payload in expected["signals_left"].items():
+                await signal(engine, run_id, payload)
+            results = {run_id: await finish(engine, run_id) for run_id in expected["results"]}
+
+            async def scheduled():
+                return (await client.read(f"/v1/schedules/{notes['schedule']}"))["last_run_id"]
+
+            assert (await engine.ended(await async_until(scheduled, "the schedule's run"))).output == "Hello"
     assert results == expected["results"]
     assert Counter(world.calls) == expected["calls_left"]
     assert "checkpoint" not in caplog.text
+
+
+def test_this_version_has_its_set():
+    assert VERSION in RELEASES, f"run `python -m tests.upgrade.make_fixtures {VERSION}`"
