@@ -21,6 +21,7 @@ class Job:
     timeout: float
     max_memory: int
     max_output: int
+    max_processes: int = 512
     network: bool = False
 
 
@@ -29,7 +30,7 @@ class Outcome:
     exit_code: int
     stdout: str = ""
     stderr: str = ""
-    stopped_by: Literal["time", "output"] | None = None
+    stopped_by: Literal["time", "output", "processes"] | None = None
     """The limit that ended the process, if one did."""
 
 

@@ -57,7 +57,7 @@ class _Capture:
 
 async def supervise(job: Job, argv: Sequence[str], env: Mapping[str, str], scratch: Path) -> Outcome:
     """Run `argv` within the job's limits. If this process dies, so does the command, and its folders are removed."""
-    stopped_by: Literal["time", "output"] | None = None
+    stopped_by: Literal["time", "output", "processes"] | None = None
     with ExitStack() as stack:
         ours, theirs = map(stack.enter_context, socket.socketpair())
         ours.setblocking(False)
@@ -70,7 +70,7 @@ async def supervise(job: Job, argv: Sequence[str], env: Mapping[str, str], scrat
         stdin = stack.enter_context(tempfile.TemporaryFile(buffering=0))
         stdin.write(job.stdin)
         stdin.seek(0)
-        limits = map(str, (theirs.fileno(), job.max_memory, _MAX_TEMP_FILE_BYTES))
+        limits = map(str, (theirs.fileno(), job.max_memory, _MAX_TEMP_FILE_BYTES, job.max_processes))
         process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-I", "-S", _SUPERVISOR, *limits, "2", str(job.workdir), str(scratch), *argv),
             stdin=stdin,
@@ -94,6 +94,8 @@ async def supervise(job: Job, argv: Sequence[str], env: Mapping[str, str], scrat
                     await process.wait()
                     await stdout.ended.wait()
                     await stderr.ended.wait()
+        with suppress(OSError):
+            stopped_by = "processes" if ours.recv(1) else stopped_by
     return Outcome(
         exit_code=-1 if process.returncode is None else process.returncode,
         stdout=stdout.text(),

@@ -82,6 +82,8 @@ class Runner:
 def _limit_notes(outcome: Outcome, seconds: float) -> list[str]:
     if outcome.stopped_by == "time":
         return [f"It timed out after {max(round(seconds, 1), 0):g} s and was stopped."]
+    if outcome.stopped_by == "processes":
+        return ["It started too many processes and was stopped."]
     return ["It printed too much and was stopped."] if outcome.stopped_by else []
 
 

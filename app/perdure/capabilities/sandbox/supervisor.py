@@ -1,9 +1,11 @@
 """A program that runs one command and outlives none of its descendants, nor lets them outlive the worker.
 
-Usage: supervisor.py LIFELINE_FD MAX_MEMORY MAX_FILE_SIZE TEMP_FOLDER_COUNT TEMP_FOLDER... COMMAND...
+Usage: supervisor.py LIFELINE_FD MAX_MEMORY MAX_FILE_SIZE MAX_PROCESSES TEMP_FOLDER_COUNT TEMP_FOLDER... COMMAND...
 
 The worker holds the other end of the lifeline. A byte on it means stop; its end means that the worker is dead, so
-the temporary folders are removed here. It starts once for each call, so it imports little and nothing of Perdure's.
+the temporary folders are removed here. A byte sent back means that the command had too many processes.
+
+It starts once for each call, so it imports little and nothing of Perdure's.
 """
 
 import os
@@ -11,8 +13,11 @@ import resource
 import select
 import signal
 import sys
+import time
 
 _PR_SET_CHILD_SUBREAPER = 36
+_COUNT_EVERY_SECONDS = 0.2
+_KILLED = 128 + signal.SIGKILL
 
 
 def _become(command: list[str], max_memory: int, max_file_size: int) -> None:
@@ -33,16 +38,29 @@ def _become(command: list[str], max_memory: int, max_file_size: int) -> None:
         os._exit(127)
 
 
-def _children() -> list[int]:
-    children = []
-    for pid in filter(str.isdigit, os.listdir("/proc")):  # noqa: PTH208
+def _pids() -> list[str]:
+    return [name for name in os.listdir("/proc") if name.isdigit()] if sys.platform == "linux" else []  # noqa: PTH208
+
+
+def _children_by_parent() -> dict[int, list[int]]:
+    children: dict[int, list[int]] = {}
+    for pid in _pids():
         try:
             with open(f"/proc/{pid}/stat", "rb") as stat:  # noqa: PTH123
-                if int(stat.read().rpartition(b")")[2].split()[1]) == os.getpid():
-                    children.append(int(pid))
+                children.setdefault(int(stat.read().rpartition(b")")[2].split()[1]), []).append(int(pid))
         except (OSError, IndexError):
             continue
     return children
+
+
+def _has_more_than(limit: int) -> bool:
+    """Counted, since RLIMIT_NPROC is shared by all of a user's processes and does not bind root."""
+    if len(_pids()) <= limit:
+        return False
+    children, family = _children_by_parent(), [os.getpid()]
+    for pid in family:
+        family.extend(children.pop(pid, ()))
+    return len(family) - 1 > limit
 
 
 def _kill(target: int) -> None:
@@ -59,31 +77,41 @@ def _kill_descendants(child: int) -> None:
         while True:
             while os.waitpid(-1, os.WNOHANG)[0]:
                 pass
-            for pid in _children() if sys.platform == "linux" else [child]:
+            for pid in _children_by_parent().get(os.getpid(), []) if sys.platform == "linux" else [child]:
                 _kill(pid)
             os.wait()
     except ChildProcessError:
         return
 
 
-def _watch(child: int, lifeline: int, signals: int) -> tuple[int, bool]:
-    """Wait for the child's end or the order to stop. Returns the exit code, and whether the worker is dead."""
+def _watch(child: int, lifeline: int, signals: int, max_processes: int) -> tuple[int, bool]:
+    """Wait for the child's end or a reason to stop it. Returns the exit code, and whether the worker is dead."""
+    count_at = time.monotonic() + _COUNT_EVERY_SECONDS
     while True:
+        if time.monotonic() >= count_at:
+            if _has_more_than(max_processes):
+                try:
+                    os.write(lifeline, b".")
+                except OSError:
+                    return _KILLED, True
+                return _KILLED, False
+            count_at = time.monotonic() + _COUNT_EVERY_SECONDS
         pid, status = os.waitpid(-1, os.WNOHANG)
         if pid == child:
             code = os.waitstatus_to_exitcode(status)
             return (code if code >= 0 else 128 - code), False
         if pid:
             continue
-        if lifeline in select.select([lifeline, signals], [], [])[0]:
-            return 128 + signal.SIGKILL, not os.read(lifeline, 1)
-        if signal.SIGTERM in os.read(signals, 4096):
-            return 128 + signal.SIGKILL, False
+        ready = select.select([lifeline, signals], [], [], _COUNT_EVERY_SECONDS)[0]
+        if lifeline in ready:
+            return _KILLED, not os.read(lifeline, 1)
+        if ready and signal.SIGTERM in os.read(signals, 4096):
+            return _KILLED, False
 
 
 def main(arguments: list[str]) -> int:
-    inherited, max_memory, max_file_size, folder_count = map(int, arguments[:4])
-    folders, command = arguments[4 : 4 + folder_count], arguments[4 + folder_count :]
+    inherited, max_memory, max_file_size, max_processes, folder_count = map(int, arguments[:5])
+    folders, command = arguments[5 : 5 + folder_count], arguments[5 + folder_count :]
     lifeline = os.dup(inherited)  # a low number, which select needs, and closed on exec
     os.close(inherited)
     if sys.platform == "linux":
@@ -97,7 +125,7 @@ def main(arguments: list[str]) -> int:
         signal.signal(number, lambda *_: None)
     if not (child := os.fork()):
         _become(command, max_memory, max_file_size)
-    code, orphaned = _watch(child, lifeline, signals)
+    code, orphaned = _watch(child, lifeline, signals, max_processes)
     _kill_descendants(child)
     if orphaned:
         import shutil
