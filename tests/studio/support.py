@@ -15,7 +15,12 @@ DESK = REPOSITORY / "examples/demo/desk"
 DESKTOP, PHONE = {"width": 1360, "height": 860}, {"width": 390, "height": 844}
 
 _BANK = '''
-from perdure import tool
+from perdure import agent_skill, tool
+
+
+@agent_skill(description="Checks the books.")
+class Auditor:
+    pass
 
 
 @tool
@@ -37,7 +42,7 @@ def configure(deployment, **more):
     desk = yaml.safe_load((DESK / "perdure.yaml").read_text(encoding="utf-8"))
     desk["agents"]["billing"]["tools"] = ["store.refund", "wire"]
     clerk = SHOP_AGENT | {
-        "tools": ["shop", "pay", "echo", "book_pickup"],
+        "tools": ["shop", "pay", "echo", "auditor", "book_pickup"],
         "builtins": ["ask_human"],
         "approvals": {"refund": True, "pay": {"quorum": 2}},
     }

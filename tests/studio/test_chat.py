@@ -46,6 +46,14 @@ def test_a_refund_with_a_hand_off_and_a_reload_in_the_middle(page, tenant, visit
     expect(page.locator(".log dd").first).to_have_text("5")
 
 
+def test_a_hand_off_to_a_plugins_skill_is_named(page, tenant, visit):
+    visit("#/chat")
+    choose_clerk(page)
+    send(page, script(call("auditor", prompt=script(say("In order."))), say("Done.")))
+    expect(page.locator(".handoff")).to_contain_text("clerk hands off to auditor")
+    expect(page.locator(".tracker")).to_contain_text("Ask auditor")
+
+
 def test_attachments_go_in_and_files_come_out(page, tenant, visit, tmp_path):
     with wave.open(str(tmp_path / "note.wav"), "wb") as sound:
         sound.setparams((1, 2, 8000, 0, "NONE", ""))

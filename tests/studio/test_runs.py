@@ -36,6 +36,22 @@ def test_cancel_and_resume(page, tenant, visit):
     expect(page.locator(".markdown")).to_have_text("Found it")
 
 
+def test_resume_leaves_alone_a_run_that_someone_else_has_just_resumed(page, tenant, visit):
+    run, _ = tenant.asks("refund", order="A", amount=1)
+    tenant.api.post(f"/v1/runs/{run['id']}/cancel")
+    visit(f"#/runs/{run['id']}")
+
+    def resume_first(route):
+        tenant.api.post(f"/v1/runs/{run['id']}/resume")
+        tenant.api.asked(run)
+        route.continue_()
+
+    page.route("**/resume", resume_first)
+    with page.expect_response("**/resume") as resumed:
+        button(page, "Resume").click()
+    assert [approval["status"] for approval in resumed.value.json()["approvals"]] == ["pending"]
+
+
 def test_the_list_is_paged(page, tenant, visit):
     for _ in range(51):
         tenant.api.start("Later", "clerk", start_at="2999-01-01T00:00:00Z")

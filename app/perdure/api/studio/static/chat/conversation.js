@@ -1,6 +1,6 @@
 // Starts a chat's runs and follows them, one stream at a time, for the thread and the panels beside it.
 import { steadily } from "../inbox/steady.js";
-import { get, path, post } from "../lib/api.js";
+import { get, path, post, resumeRun } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { EventFeed } from "../lib/events.js";
 import { me } from "../lib/identity.js";
@@ -45,8 +45,7 @@ export class Conversation {
   }
 
   async resume(turn) {
-    // Resuming a run that someone else has resumed meanwhile would reject its approvals.
-    if ((await get(path`runs/${turn.run.id}`)).finished_at) await post(path`runs/${turn.run.id}/resume`);
+    await resumeRun(turn.run.id);
     this.#follow();
   }
 

@@ -24,7 +24,7 @@ export class StepTracker {
       this.#steps.set(key, { label: event.tool ?? "Question", state: "waiting" });
     if (["tool", "node"].includes(subject) && what === "started") {
       this.#steps.set(key, {
-        label: event.child_run_id ? `Ask ${event.arguments.agent}` : (event.tool ?? event.node),
+        label: event.child_run_id ? `Ask ${event.arguments.agent ?? event.tool}` : (event.tool ?? event.node),
         state: "running",
       });
     }

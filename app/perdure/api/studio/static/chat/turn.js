@@ -97,7 +97,7 @@ export class Turn {
     const work = h("div.work");
     this.#places.set(event.child_run_id, work);
     this.#tools.set(`${event.run_id}/${event.step}`, null);
-    const { agent, prompt } = event.arguments;
+    const { agent = event.tool, prompt } = event.arguments; // a plugin's sub-agent has a tool of its own
     place.append(
       h(
         "section.handoff",

@@ -62,7 +62,7 @@ export function voteText(approval, vote) {
 
 export function outcome(approval) {
   if (approval.status === "expired") return "Nobody decided in time, so it was rejected.";
-  if (approval.status === "cancelled") return "The run was stopped, so this was withdrawn.";
+  if (approval.status === "cancelled") return "This was withdrawn.";
   const last = approval.votes.at(-1);
   if (!last) return `${sentence(approval.status)}.`;
   const decidedFirst = !standingVotes(approval).some(isMine);

@@ -3,7 +3,7 @@ import { readInline } from "./markdown-inline.js";
 
 const DEEPEST = 8;
 const MOST_COLUMNS = 50;
-const FENCE = /^( {0,3})(`{3,}(?!.*`)|~{3,})/;
+const FENCE = /^( {0,3})(`{3,}(?=[^`]*$)|~{3,})/;
 const HEADING = /^ {0,3}(#{1,6}) +(.*)/;
 const RULE = /^ {0,3}([-*_])(?: *\1){2,} *$/;
 const QUOTE = /^ {0,3}> ?/;

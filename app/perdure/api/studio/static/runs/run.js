@@ -1,7 +1,7 @@
 // One run, kept up to date from its events.
 import { ApprovalCard } from "../inbox/card.js";
 import { steadily } from "../inbox/steady.js";
-import { get, getAll, path, post } from "../lib/api.js";
+import { get, getAll, path, post, resumeRun } from "../lib/api.js";
 import { h, put } from "../lib/dom.js";
 import { EventFeed } from "../lib/events.js";
 import { cost, count, duration, moment, sentence } from "../lib/format.js";
@@ -78,8 +78,7 @@ export async function runView(id, signal) {
   }
 
   async function resume() {
-    // Resuming a run that someone else has resumed meanwhile would reject its approvals.
-    if ((await get(path`runs/${id}`)).finished_at) await post(path`runs/${id}/resume`);
+    await resumeRun(id);
     await following;
     following = follow();
   }
@@ -134,7 +133,7 @@ function measuresOf(run, journal) {
 function exchangeOf(run, files) {
   const answer = [
     run.error && notice("danger", h("strong", `${sentence(run.error.code)}. `), run.error.message),
-    run.output
+    run.output != null && run.output !== ""
       ? markdown(asText(run.output), run.root_id)
       : !run.error && h("p.muted", run.finished_at ? "None." : "Not yet."),
     files.length > 0 &&
