@@ -39,6 +39,9 @@ async def test_a_tenant_manages_its_webhook_and_hears_only_its_own_events(engine
     [delivery] = (await admin.read(f"{path}/deliveries", status="delivered"))["data"]
     rotated = body_of(await admin.post(f"{path}/secret"))
     body_of(await admin.patch(path, json={"url": receiver.url("/new")}))
+    change_settings(api, secret_key=SecretStr("a-newer-key-for-tests"))
+    with pytest.raises(ConfigError, match=f"{made['id']} of the tenant 'acme'"):
+        await api.database.transact(endpoints.reencrypt, api.database.settings)
     change_settings(api, secret_key=SecretStr(f"a-newer-key-for-tests, {SETTINGS['secret_key']}"))
     assert await api.database.transact(endpoints.reencrypt, api.database.settings) == 1
     change_settings(api, secret_key=SecretStr("a-newer-key-for-tests"))

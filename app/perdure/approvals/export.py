@@ -9,18 +9,17 @@ from typing import Literal
 from perdure.approvals.audit import AuditEntry, AuditFilter, batches
 from perdure.db.transaction import Reader
 from perdure.tenants.principal import Principal
+from perdure.tenants.spreadsheets import BOM, as_text_cell
 from perdure.text import dumps, printable
 
 Format = Literal["jsonl", "csv"]
 _LIFTED = ("summary", "arguments", "message")
 _COLUMNS = (*(name for name in AuditEntry.model_fields if name != "content"), *_LIFTED, "content")
-_FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
-_BOM = "\ufeff"  # without it, Excel reads UTF-8 as the local code page
 
 
 async def export(reader: Reader, who: Principal, only: AuditFilter, form: Format) -> AsyncIterator[bytes]:
     """Oldest first. Any refusal comes before the first piece."""
-    heading = _BOM + ",".join(_COLUMNS) + "\r\n" if form == "csv" else ""
+    heading = BOM + ",".join(_COLUMNS) + "\r\n" if form == "csv" else ""
     async for entries in batches(reader, who, only):
         yield (heading + (_as_csv(entries) if form == "csv" else _as_lines(entries))).encode()
         heading = ""
@@ -43,8 +42,7 @@ def _as_csv(entries: list[AuditEntry]) -> str:
 def _cell(value: object) -> str:
     if value is None:
         return ""
-    text = printable(value) if isinstance(value, str) else _json_cell(value)
-    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) or text.startswith(("\t", "\n")) else text
+    return as_text_cell(printable(value) if isinstance(value, str) else _json_cell(value))
 
 
 def _json_cell(value: object) -> str:

@@ -5,9 +5,9 @@ import logging
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from perdure.capabilities import mcp
+from perdure.capabilities.agent_models import models_for, unpriced_budgets
 from perdure.capabilities.catalog import Catalog, Predicate
 from perdure.capabilities.decorators import as_plugin
 from perdure.capabilities.graphs import with_graphs
@@ -15,12 +15,11 @@ from perdure.capabilities.index import Entry, Index, entries_of, listing_of, swi
 from perdure.capabilities.listing import TENANT_PLUGIN, MarketplaceStore, PluginListing
 from perdure.capabilities.parts import Parts
 from perdure.capabilities.plugin import PluginDescriptor
-from perdure.capabilities.roster import Member, Roster
+from perdure.capabilities.roster import Roster
 from perdure.capabilities.skill_plugins import skill_plugins
 from perdure.capabilities.sources import Sources
 from perdure.errors import ConfigError
 from perdure.models.base import ModelFunction
-from perdure.models.registry import Models
 from perdure.spec.agent import AgentSpec
 from perdure.spec.config import Config
 from perdure.spec.mcp import McpSpec
@@ -28,7 +27,6 @@ from perdure.spec.problems import InvalidConfig, Problem, has_errors
 from perdure.spec.schedules import schedule_problems
 
 logger = logging.getLogger(__name__)
-_PYTHON = "python/"
 _Placed = list[tuple[str, PluginDescriptor]]
 
 
@@ -82,9 +80,9 @@ async def assemble(config: Config, objects: Objects | None = None) -> AsyncItera
         if roster.builtins.capabilities:
             plugins = _distinct([("the built-in tools", roster.builtins), *placed], problems)
         problems += _mount_problems(config)
-        models = _models(config, list(roster.members.values()), sources, objects, problems)
+        models = models_for(config, list(roster.members.values()), sources, objects.functions, problems)
         stack.push_async_callback(models.close)
-        problems += _unpriced(roster, models)
+        problems += unpriced_budgets(roster, models)
         problems += config.parts.find(config.memory, config.improvement, sources.find, models.problems)
         problems += schedule_problems(config.schedules, list(config.agents))
         parts = Parts(objects.parts, sources.find)
@@ -147,56 +145,6 @@ def _distinct(placed: _Placed, problems: list[Problem]) -> list[PluginDescriptor
     return [plugin for _, plugin in kept.values()]
 
 
-def _models(
-    config: Config, members: list[Member], sources: Sources, objects: Objects, problems: list[Problem]
-) -> Models:
-    functions: dict[str, Any] = dict(objects.functions)
-    remote = []
-
-    def need(where: str, model: str, params: dict[str, Any]) -> None:
-        if model.startswith(_PYTHON) and model not in functions:
-            try:
-                functions[model] = _model_object(sources, model.removeprefix(_PYTHON))
-            except ConfigError as error:
-                problems.append(Problem("error", where, error.message))
-        else:
-            remote.append((where, model, params))
-
-    for member in members:
-        delegated, where = member.origin and member.origin.capability.delegated, f"{member.where}.model"
-        model = member.spec.model
-        if delegated and delegated.model_function:
-            member.spec = member.spec.model_copy(update={"model": _PYTHON + member.name})
-            functions[_PYTHON + member.name] = delegated.model_function
-        elif not model:
-            if not delegated and not member.spec.graph:  # which uses its parent's
-                problems.append(Problem("error", where, "is required, as in openai/gpt-4o"))
-        else:
-            need(where, model, member.spec.model_params)
-        for place, other in member.spec.other_models.items():
-            need(f"{member.where}.{place}", other, member.spec.model_params if place.startswith("fallback") else {})
-    models = Models(config.providers, functions, config.base_dir)
-    for where, model, params in remote:
-        problems += [Problem(level, where, message) for level, message in models.problems(model, params)]
-    return models
-
-
-def _unpriced(roster: Roster, models: Models) -> Iterator[Problem]:
-    for member in roster.members.values():
-        if not member.spec.policy.max_cost_usd:
-            continue
-        # A skill with no model of its own uses that of whichever agent calls it.
-        callers = [] if member.spec.model else [m for m in roster.members.values() if member.name in m.children]
-        for relative in (*roster.family(member), *callers):
-            for model in filter(None, (relative.spec.model, *relative.spec.other_models.values())):
-                if not models.lacks(model) and not models.price_known(model):
-                    message = (
-                        f"can't be kept, since the price of {model} is not known; "
-                        f"give it under providers.{models.provider_of(model) or 'NAME'}.prices, or budget max_tokens"
-                    )
-                    yield Problem("error", f"{member.where}.policy.max_cost_usd", message)
-
-
 def _with_default_summaries(spec: AgentSpec, config: Config) -> AgentSpec:
     if spec.context.summarize or spec.graph or "memory" not in config.model_fields_set:
         return spec
@@ -214,10 +162,3 @@ def _store(config: Config, sources: Sources, objects: Objects, problems: list[Pr
     except ConfigError as error:
         problems.append(Problem("error", "marketplace", error.message))
         return None
-
-
-def _model_object(sources: Sources, reference: str) -> object:
-    found = sources.find(reference)
-    if isinstance(found, type) or not (callable(found) or hasattr(found, "complete") or hasattr(found, "ainvoke")):
-        raise ConfigError(f"{reference!r} is not a model; write `async def model(messages, tools)`")
-    return found

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from perdure.capabilities.catalog import Catalog
 from perdure.capabilities.listing import TENANT_PLUGIN, CapabilityType, MarketplaceStore, PluginListing
 from perdure.db.database import Database
-from perdure.errors import Conflict, Forbidden, InvalidRequest, NotFound
+from perdure.errors import Conflict, InvalidRequest, NotFound
 from perdure.marketplace import skills
 from perdure.marketplace.choices import Choices, load_choices, set_enabled
 from perdure.marketplace.records import CataloguePlugin, Match, Resolved, TenantSkill
@@ -15,7 +15,7 @@ from perdure.marketplace.skills import SkillRequest, canonical_name
 from perdure.marketplace.store import DatabaseStore
 from perdure.spec.problems import suggestion
 from perdure.tenants.cache import TenantCache
-from perdure.tenants.principal import Principal, Right
+from perdure.tenants.principal import Principal
 from perdure.text import printable
 
 MAX_QUERY_CHARACTERS = 1000
@@ -71,7 +71,7 @@ class Marketplace:
         return [match for match in matches if type in (None, match.type) and enabled in (None, match.enabled)]
 
     async def set_enabled(self, who: Principal, reference: str, enabled: bool) -> Resolved:
-        _require_tenant_wide(who, "manage")
+        who.whole_tenant("manage")
         found = await self.resolve(who, reference)
         if enabled and found.capability and not found.plugin.enabled:
             raise Conflict(f"The whole plugin '{found.plugin.id}' is disabled; enable it first")
@@ -82,18 +82,18 @@ class Marketplace:
         return await self.resolve(who, id)
 
     async def skills(self, who: Principal) -> list[TenantSkill]:
-        _require_tenant_wide(who, "read")
+        who.whole_tenant("read")
         return list((await self._choices(who)).skills.values())
 
     async def skill(self, who: Principal, name: str) -> TenantSkill:
-        _require_tenant_wide(who, "read")
+        who.whole_tenant("read")
         if found := (await self._choices(who)).skills.get(canonical_name(name)):
             return found
         raise skills.no_such_skill(name)
 
     async def save_skill(self, who: Principal, skill: SkillRequest, *, replace: bool) -> tuple[TenantSkill, bool]:
         """Return it, and whether it is new."""
-        _require_tenant_wide(who, "manage")
+        who.whole_tenant("manage")
         agents = self._catalog.agents
         for name in skill.agents or ():
             if name not in agents:
@@ -105,7 +105,7 @@ class Marketplace:
         return await self._database.transact(skills.save_skill, who, skill, replace)
 
     async def remove_skill(self, who: Principal, name: str) -> None:
-        _require_tenant_wide(who, "manage")
+        who.whole_tenant("manage")
         await self._database.transact(skills.remove_skill, who, canonical_name(name))
 
     async def _choices(self, who: Principal) -> Choices:
@@ -123,9 +123,3 @@ class Marketplace:
         if not (history := [found for listing in listings if (found := shelf.find(id, [listing]))]):
             raise shelf.unknown(id)
         return history
-
-
-def _require_tenant_wide(who: Principal, right: Right) -> None:
-    who.require(right)
-    if who.user_id is not None:
-        raise Forbidden(f"'{who.name}' is limited to one user, and this concerns the whole tenant")

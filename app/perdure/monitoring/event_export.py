@@ -4,7 +4,7 @@ A cursor for each top-level run says how far the copy has got. Its row lock keep
 """
 
 import asyncio
-from datetime import UTC, datetime, time
+from datetime import UTC, date, datetime, time
 
 from sqlalchemy import bindparam, func, or_, select, tuple_
 
@@ -55,7 +55,7 @@ async def search(reader: Reader, files: LogFiles, queue: str, after: RootKey) ->
     if last := await reader.first(stretch.offset(RUNS_SEARCHED - 1).limit(1)):
         end = (last["tenant"], last["id"])
         stretch = stretch.where(tuple_(*end) >= _KEY)
-    kept_from = datetime.combine(max(files.first_day(reader.now), datetime(1970, 1, 1).date()), time(), UTC)
+    kept_from = datetime.combine(max(files.first_day(reader.now), date(1970, 1, 1)), time(), UTC)
     behind = stretch.where(
         runs.c.queue == queue,
         runs.c.last_event_id > func.coalesce(_WRITTEN.scalar_subquery(), 0),

@@ -6,7 +6,7 @@ from typing import Literal, get_args
 from perdure.db.database import Database
 from perdure.db.paging import DEFAULT_LIMIT, MAX_LIMIT
 from perdure.db.transaction import Reader, Transaction
-from perdure.errors import Conflict, Forbidden, InvalidRequest
+from perdure.errors import Conflict, InvalidRequest
 from perdure.learning import jsonl, store
 from perdure.learning.records import Imported, Improvement, ImprovementStatus
 from perdure.learning.store import Sighting
@@ -16,7 +16,7 @@ from perdure.records import Page
 from perdure.runs import rows
 from perdure.runs.versions import Versions
 from perdure.spec.memory import skill_key
-from perdure.tenants.principal import Principal, Right
+from perdure.tenants.principal import Principal
 from perdure.tenants.store import ensure_tenant
 
 Verdict = Literal["accept", "dismiss", "withdraw"]
@@ -33,18 +33,18 @@ async def list_improvements(
     cursor: str | None = None,
 ) -> Page[Improvement]:
     """Newest first."""
-    _require(who, "read")
+    who.whole_tenant("read")
     return await store.page(reader, who.tenant, _statuses(status), skill, limit, cursor)
 
 
 async def get_improvement(reader: Reader, who: Principal, id: str) -> Improvement:
-    _require(who, "read")
+    who.whole_tenant("read")
     return await store.get(reader, who.tenant, id)
 
 
 async def judge(tx: Transaction, who: Principal, id: str, verdict: Verdict) -> Improvement:
     """It holds from the tenant's next run on. Saying the same again changes nothing."""
-    _require(who, "decide")
+    who.whole_tenant("decide")
     await begin_change(tx, who.tenant)
     improvement = await store.get(tx, who.tenant, id)
     if improvement.status == _LEADS_TO[verdict]:
@@ -62,7 +62,7 @@ async def judge(tx: Transaction, who: Principal, id: str, verdict: Verdict) -> I
 
 async def used_by(database: Database, who: Principal, run_id: str) -> Page[Improvement]:
     """Those in the prompts of the run and its sub-agents, each as it stands now."""
-    _require(who, "read")
+    who.whole_tenant("read")
     run, versions = await rows.get(database, who.scope, run_id), Versions(database)
     pinned = dict.fromkeys(each.version for each in (run, *await rows.descendants(database, run)))
     ids = [id for version in pinned for id in learnings_in((await versions.get(who.tenant, version)).prompt)]
@@ -72,7 +72,7 @@ async def used_by(database: Database, who: Principal, run_id: str) -> Page[Impro
 
 async def import_file(database: Database, who: Principal, content: bytes) -> Imported:
     """Each new signal is proposed. A file with a bad line changes nothing."""
-    _require(who, "manage")
+    who.whole_tenant("manage")
     return await database.transact(_import, who.tenant, jsonl.read(content))
 
 
@@ -80,7 +80,7 @@ async def export_file(
     reader: Reader, who: Principal, status: ImprovementStatus | None = None, skill: str | None = None
 ) -> str:
     """Oldest first. With no status, all but the dismissed."""
-    _require(who, "read")
+    who.whole_tenant("read")
     statuses, cursor = _statuses(status) or ["proposed", "accepted"], None
     found: list[Improvement] = []
     while True:
@@ -100,9 +100,3 @@ def _statuses(status: str | None) -> list[str]:
     if status not in (None, *get_args(ImprovementStatus)):
         raise InvalidRequest(f"status: must be one of {', '.join(get_args(ImprovementStatus))}")
     return [status] if status else []
-
-
-def _require(who: Principal, right: Right) -> None:
-    who.require(right)
-    if who.user_id is not None:
-        raise Forbidden(f"'{who.name}' is limited to one user, and improvements concern the whole tenant")

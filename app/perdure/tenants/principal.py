@@ -43,6 +43,13 @@ class Principal:
         if not self.may(right):
             raise Forbidden(f"'{self.name}' needs one of these roles for this: {', '.join(_ROLES_WITH[right])}")
 
+    def whole_tenant(self, right: Right = "manage") -> str:
+        """The tenant, for something that concerns all of its users."""
+        self.require(right)
+        if self.user_id is not None:
+            raise Forbidden(f"'{self.name}' is limited to one user, and this concerns the whole tenant")
+        return self.tenant
+
     def on_behalf_of(self, user_id: str, roles: Iterable[str]) -> "Principal":
         """One of this backend's own users. It reaches no more than the backend's key does."""
         self.require("delegate")

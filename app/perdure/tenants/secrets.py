@@ -9,7 +9,7 @@ from perdure.db.dialects import Upsert
 from perdure.db.scope import Scope
 from perdure.db.tables.secrets import secrets
 from perdure.db.transaction import Reader, Transaction
-from perdure.errors import ConfigError, Conflict, Forbidden, InvalidRequest, NotFound
+from perdure.errors import ConfigError, Conflict, InvalidRequest, NotFound
 from perdure.ids import checked_slug, is_slug
 from perdure.records import Record
 from perdure.settings import Settings
@@ -44,13 +44,11 @@ def keyring(settings: Settings, tenant: str) -> Keyring:
 
 
 def require_keeper(who: Principal) -> None:
-    who.require("manage")
-    if who.user_id is not None:
-        raise Forbidden(f"'{who.name}' is limited to one user, and secrets are the whole tenant's")
+    who.whole_tenant()
 
 
 async def put(tx: Transaction, settings: Settings, who: Principal, kind: SecretKind, name: str, value: str) -> Secret:
-    require_keeper(who)
+    who.whole_tenant()
     secret = Secret(kind=kind, name=checked_slug(name, "The secret's name"), updated_at=tx.now, updated_by=who.name)
     sealed = keyring(settings, who.tenant).encrypt(_checked(kind, value))
     await ensure_tenant(tx, who.tenant)
@@ -62,7 +60,7 @@ async def put(tx: Transaction, settings: Settings, who: Principal, kind: SecretK
 
 
 async def remove(tx: Transaction, who: Principal, kind: SecretKind, name: str) -> None:
-    require_keeper(who)
+    who.whole_tenant()
     await touch(tx, who.tenant)
     removal = who.scope.delete(secrets).where(secrets.c.kind == kind, secrets.c.name == name)
     if not is_slug(name) or not await tx.execute(removal):
@@ -70,7 +68,7 @@ async def remove(tx: Transaction, who: Principal, kind: SecretKind, name: str) -
 
 
 async def listed(reader: Reader, who: Principal) -> list[Secret]:
-    require_keeper(who)
+    who.whole_tenant()
     query = who.scope.select(secrets, *secrets.c[tuple(Secret.model_fields)]).order_by(secrets.c.kind, secrets.c.name)
     return [Secret(**row) for row in await reader.all(query)]
 

@@ -14,13 +14,12 @@ from perdure.db.transaction import Reader
 from perdure.errors import InvalidRequest
 from perdure.records import Record
 from perdure.spec.problems import suggestion
+from perdure.tenants.spreadsheets import BOM, as_text_cell
 from perdure.tenants.usage import HAS_USER, to_dollars
 from perdure.text import Json, printable
 
 Dimension = Literal["tenant", "day", "user_id", "agent", "model"]
 MAX_ROWS = 100_000
-_FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
-_BOM = "\ufeff"  # without it, Excel reads UTF-8 as the local code page
 
 
 class UsageTotal(Record):
@@ -111,8 +110,8 @@ def as_csv(usage: UsageReport) -> str:
     writer = csv.writer(text)
     writer.writerow(names)
     writer.writerows([_cell(getattr(row, name)) for name in names] for row in usage.data)
-    return _BOM + text.getvalue()
+    return BOM + text.getvalue()
 
 
 def _cell(value: object) -> object:
-    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(_FORMULA_STARTS) else value
+    return as_text_cell(value) if isinstance(value, str) else value

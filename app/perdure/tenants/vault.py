@@ -1,10 +1,8 @@
 """A tenant's secrets in a worker's memory. Each is decrypted when it is first used."""
 
 import contextlib
-import json
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from urllib.parse import quote, quote_plus
 
 from pydantic import SecretStr
 
@@ -15,9 +13,8 @@ from perdure.errors import ConfigError
 from perdure.settings import Settings
 from perdure.tenants.cache import TenantView
 from perdure.tenants.secrets import keyring
+from perdure.tenants.spellings import spellings_of, without
 
-REDACTED = "[secret]"
-_SHORTEST_REDACTED = 8  # a shorter value is likely to be part of ordinary text too
 _SEALED = BOUND.select(secrets, *secrets.c["kind", "name", "sealed"])
 
 
@@ -42,21 +39,15 @@ class Sealed(Mapping[str, str]):
         return len(self._sealed)
 
     def redacted(self, text: str) -> str:
-        for spelling in self._spellings:
-            text = text.replace(spelling, REDACTED)
-        return text
+        return without(self._spellings, text)
 
     @cached_property
     def _spellings(self) -> list[str]:
-        """As each would stand in JSON, a URL or an exception. The longest go first, since one may hold another."""
-        found: set[str] = set()
+        values = []
         for name in self:
             with contextlib.suppress(ConfigError):  # no tool here has seen it either
-                if len(value := self[name].strip()) >= _SHORTEST_REDACTED:
-                    escaped = (json.dumps(value), json.dumps(value, ensure_ascii=False), repr(value))
-                    found |= {value, quote(value), quote(value, safe=""), quote_plus(value)}
-                    found |= {each[1:-1] for each in escaped}
-        return sorted(found, key=len, reverse=True)
+                values.append(self[name])
+        return spellings_of(values)
 
 
 class Vault:

@@ -14,7 +14,7 @@ from perdure.db.paging import newest_first
 from perdure.db.scope import Scope
 from perdure.db.tables.webhooks import deliveries, hooks
 from perdure.db.transaction import Reader, Transaction
-from perdure.errors import Conflict, Forbidden, NotFound
+from perdure.errors import ConfigError, Conflict, NotFound
 from perdure.ids import Label, is_slug, new_id
 from perdure.records import Page, Record
 from perdure.requests import Request
@@ -72,10 +72,7 @@ class WebhookWithSecret(Webhook):
 
 
 def tenant_managed_by(who: Principal) -> str:
-    who.require("manage")
-    if who.user_id is not None:
-        raise Forbidden("Webhooks carry every user's events, so a key that is limited to one user can't manage them")
-    return who.tenant
+    return who.whole_tenant()
 
 
 async def check_address(settings: Settings, url: str) -> None:
@@ -162,7 +159,12 @@ async def reencrypt(tx: Transaction, settings: Settings) -> int:
     """Every tenant's, under the newest key. Return how many there are."""
     rows = await tx.all(select(hooks).where(hooks.c.sealed.is_not(None)).with_for_update())
     for row in rows:
-        await _save(tx, row, {"sealed": _sealed(settings, row["tenant"], _opened(settings, row))})
+        try:
+            values = _opened(settings, row)
+        except ConfigError as error:
+            which = f"The webhook {row['id']} of the tenant '{row['tenant']}' can't be read, so none was re-encrypted"
+            raise ConfigError(f"{which}. {error.message}", code=error.code) from None
+        await _save(tx, row, {"sealed": _sealed(settings, row["tenant"], values)})
     return len(rows)
 
 
