@@ -8,6 +8,7 @@ from perdure.errors import ConfigError, NotFound
 from perdure.lifecycle import expiry, periods, trees
 from perdure.operations import deciding
 from perdure.runs import rows, sessions
+from perdure.webhooks import outbox
 from tests.api.support import Api, error_of, on_sqlite
 from tests.lifecycle.support import DAY, decide, dump, holding, refund
 from tests.support.client import body_of
@@ -17,6 +18,17 @@ from tests.support.waiting import async_until
 
 SHOP = {"tools": [refund], "approvals": {"refund": True}, "builtins": ["write_file"]}
 on_postgres = pytest.mark.parametrize("database_url", ["postgres"], indirect=True)
+
+
+async def test_a_delivery_that_a_sub_agent_still_owes_keeps_its_session(engines, database_url):
+    engine = await engines.start(agents=["clerk"], others={"clerk": {}})
+    run, database = await engine.run(call("call_agent", agent="clerk", prompt="Hi")), engine.database
+    hook, child = {"id": "whk_1", "queue": "elsewhere"}, (await engine.steps(run.id))[1].child_run_id
+    await database.transact(outbox.enqueue, [hook], "acme", "approval.decided", {"run_id": child})
+    await engine.run(input="Over")
+    database.clock.advance(2 * DAY)
+    await expiry.sweep(database, "acme", DAY)
+    assert sorted(row[1] for row in dump(database_url)["runs"]) == sorted([run.id, child])
 
 
 async def test_only_sessions_that_are_over_expire(engines, database_url, monkeypatch):

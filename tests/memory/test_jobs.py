@@ -2,15 +2,19 @@ import asyncio
 
 import pytest
 
+from perdure.agent.output.reading import first_json_in
 from perdure.db.scope import Scope
 from perdure.db.tables.jobs import jobs as job_table
 from perdure.db.tables.runs import runs
+from perdure.lifecycle.erasing import Eraser
 from perdure.models.base import ModelError
 from perdure.operations import jobs, session_ends
 from perdure.operations.memories import Whose
+from perdure.runs import rows
 from perdure.runs.commits import Spent
-from perdure.worker.extracting import json_in
+from perdure.tenants.store import ensure_tenant
 from tests.api.support import on_sqlite
+from tests.limits.support import charge, limit, suspend, used
 from tests.memory.support import Model, held, job_when, memories_of, prompt, texts
 from tests.support.engine import OPS
 from tests.support.waiting import async_until
@@ -23,7 +27,7 @@ OSLO = {"facts": ["Lives in Oslo."]}
     "reply", ['{"a": 1}', '```json\n{"a": 1}\n```', 'Sure [1] {x}: {"a": 1} Bye', '<think>{"b": 2}</think>{"a": 1}']
 )
 def test_json_is_found_in_a_reply(reply):
-    assert json_in(reply) == {"a": 1}
+    assert first_json_in(reply) == {"a": 1}
 
 
 async def test_facts_are_extracted_once_recalled_and_paid_for(engines):
@@ -120,3 +124,43 @@ async def test_nothing_is_written_after_an_erasure(engines, erased, monkeypatch)
     await settled.wait()
     await engine.stop()
     assert await texts(await engines.start(work=0)) == []
+
+
+@on_sqlite
+@pytest.mark.parametrize("why", ["suspended", "max_monthly_tokens"])
+async def test_a_job_waits_while_its_tenant_may_not_spend(engines, why):
+    model = Model(OSLO)
+    engine = await engines.start(model=model, config=FACTS, work=0)
+    database = engine.database
+    run = await engine.submit(input="I live in Oslo", user_id="ann")
+    row = await rows.get(database, Scope("acme"), run.id)
+    await database.transact(jobs.enqueue, row, "facts", {}, user_id="ann")
+    await engine.cancel(run.id)
+    await (database.transact(suspend, "acme") if why == "suspended" else limit(database, max_monthly_tokens=0))
+    async with engine.runtime.working(1):
+        job = await job_when(engine, run, lambda job: job.problem or job.finished_at)
+        assert (job.status, job.attempts, model.extractions) == ("pending", 0, []) and why in job.problem
+        await database.transact(suspend, "acme", False)
+        await limit(database)
+        job = await job_when(engine, run, lambda job: database.clock.advance(61) or job.finished_at)
+    assert (job.problem, await texts(engine)) == (None, ["Lives in Oslo."])
+
+
+@pytest.mark.parametrize(
+    ("gone", "billed"), [("memory", ["ann"]), ("user", ["(erased)"]), ("tenant", []), ("tenant, made again", [])]
+)
+async def test_a_late_charge_is_kept_only_for_those_who_remain(engines, gone, billed):
+    engine = await engines.start(work=0)
+    database = engine.database
+    row = await rows.get(database, Scope("acme"), (await engine.submit(input="Hello", user_id="ann")).id)
+    await database.transact(jobs.enqueue, row, "facts", {}, user_id="ann")
+    [key] = await jobs.due(database, "default", 5, [])
+    job = await database.transact(session_ends.claim, *key, 60, 60)
+    if gone == "memory":
+        await memories_of(engine).forget(OPS, Whose(user_id="ann"))
+    else:
+        await (Eraser(database).erase_user("acme", "ann") if gone == "user" else Eraser(database).erase_tenant("acme"))
+    if gone == "tenant, made again":
+        await database.transact(ensure_tenant, "acme")
+    assert not await database.transact(jobs.settle, job, jobs.Result(found=0), Spent(), [charge()])
+    assert [row.user_id for row in (await used(database, "user_id")).data] == billed

@@ -4,15 +4,18 @@ from sqlalchemy import text
 from perdure.db.scope import Scope
 from perdure.db.tables.runs import runs
 from perdure.errors import ConfigError
-from perdure.memory.records import MemoryFilter, new_memory
+from perdure.memory.records import KINDS, MemoryFilter, new_memory
 from perdure.memory.store import DatabaseStore
+from perdure.operations.memories import Whose, keep
+from perdure.runs import rows
 from perdure.spec.memory import ImprovementSpec, MemorySpec
 from perdure.spec.parts import Parts
 from tests.api.support import Api, error_of, on_sqlite
-from tests.memory.support import Model, job_when, jobs_of, prompt, texts
+from tests.memory.support import Model, job_when, jobs_of, memories_of, prompt, texts
 from tests.support.client import body_of
-from tests.support.engine import person
+from tests.support.engine import OPS, person
 from tests.support.scripts import call, say, script
+from tests.support.waiting import async_until
 
 FACTS = {
     "Is allergic to peanuts.": ["Any PEANUT in this?", "peanut" + " filler" * 100_000],
@@ -162,6 +165,25 @@ async def test_a_store_and_an_extractor_of_ones_own(engines):
     assert await texts(engine) == ["Said zebra"]
     assert "Said zebra" in await prompt(engine, user_id="ann")
     assert await prompt(engine, user_id="bob") == "[]"
+
+
+@pytest.mark.parametrize("forgotten", ["fact", "summary"])
+async def test_forgetting_one_kind_calls_off_only_its_own_writes_to_a_store(engines, forgotten):
+    store = ListStore()
+    engine = await engines.start(config={"memory": {"backend": store, "auto_remember": True}}, work=0)
+    database = engine.database
+    run = await engine.submit(input="Hello", user_id="ann")
+    await engine.cancel(run.id)
+    new = [new_memory("acme", kind, kind, user_id="ann", app_id="", at=database.now) for kind in KINDS]
+    await database.transact(keep, engine.runtime.config, await rows.get(database, Scope("acme"), run.id), new)
+    await memories_of(engine).forget(OPS, Whose(user_id="ann", kind=forgotten))
+
+    async def all_done():
+        return all(job.finished_at for job in await jobs_of(engine, run))
+
+    async with engine.runtime.working(1):
+        await async_until(all_done, "the writes")
+    assert await texts(engine) == sorted(set(KINDS) - {forgotten})
 
 
 async def test_listing_and_deleting_over_http(engines):

@@ -69,11 +69,15 @@ async def expire_runs(tx: Transaction, database: Database, tenant: str, tops: Se
         runs.c.session_id == sessions.c.id,
         runs.c.position.is_not(None),
     )
+    below = runs.alias("below")
+    its_children = below.c.tenant == tenant, below.c.root_id == runs.c.id, below.c.parent_id.is_not(None)
     owed = [
-        select(work.c.id)
-        .where(work.c.tenant == tenant, work.c.run_id == runs.c.id, work.c.due_at.is_not(None))
-        .exists()
-        for work in (jobs, deliveries)
+        select(work.c.id).where(work.c.tenant == tenant, work.c.due_at.is_not(None), *whose).exists()
+        for work, *whose in (
+            (jobs, jobs.c.run_id == runs.c.id),
+            (deliveries, deliveries.c.run_id == runs.c.id),
+            (deliveries, deliveries.c.run_id == below.c.id, *its_children),
+        )
     ]
     busy = scope.select(runs, runs.c.id).where(*its_runs, or_(runs.c.finished_at.is_(None), *owed)).correlate(sessions)
     idle = (sessions.c.active_run_id.is_(None), sessions.c.updated_at < cutoff, ~busy.exists())

@@ -74,7 +74,7 @@ async def remove_tenant(tx: Transaction, erasure: Progress) -> bool:
 
 
 async def sweep_ownerless(tx: Transaction, erasure: Progress) -> None:
-    """What reached a tenant's tables after it was gone, such as the charge for a model call that was under way."""
+    """What reached a tenant's tables after it was gone, from a request that was under way."""
     for each in INVENTORY:
         while each.swept and await _sweep(each, tx, erasure):
             pass

@@ -3,10 +3,10 @@
 Locks are taken in this order: session, run, job.
 """
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from typing import Any, Literal
+from typing import Literal
 
 from sqlalchemy import Float, Update, bindparam, insert, literal, or_, select
 
@@ -14,19 +14,24 @@ from perdure.db.dialects import database_time
 from perdure.db.scope import Scope
 from perdure.db.tables.jobs import jobs
 from perdure.db.tables.runs import runs
+from perdure.db.tables.tenants import tenants
 from perdure.db.transaction import Reader, Transaction
+from perdure.errors import Forbidden, LimitReached
 from perdure.ids import new_id
 from perdure.records import Page, Record
 from perdure.runs import rows
 from perdure.runs.commits import USAGE_COLUMNS, Spent, Write
 from perdure.runs.rows import RunRow
+from perdure.tenants.budget import require_budget
+from perdure.tenants.limits import get_limits
 from perdure.tenants.principal import Principal
-from perdure.tenants.usage import Charge, record_late
+from perdure.tenants.usage import ERASED_USER, Charge
 from perdure.text import Json
 
 JobKind = Literal["facts", "signals", "store"]
 JobStatus = Literal["waiting", "pending", "completed", "failed"]
 
+_HELD_BACK_SECONDS = 60
 _INSERT = insert(jobs)
 _FREE = or_(jobs.c.lease_expires_at.is_(None), jobs.c.lease_expires_at < database_time(literal(0, Float)))
 _DUE = (
@@ -124,8 +129,22 @@ async def lock_if_due(tx: Transaction, tenant: str, id: str) -> JobRow | None:
     return JobRow(**row) if row else None
 
 
-async def take(tx: Transaction, job: JobRow, lease_seconds: float) -> JobRow:
-    """The caller holds its lock."""
+async def put_off(tx: Transaction, job: JobRow, seconds: float, problem: str | None = None) -> None:
+    """It costs the job no attempt. The caller holds its lock."""
+    await tx.execute(change(job).values(due_at=tx.now + timedelta(seconds=seconds), problem=problem))
+    tx.notify(jobs_topic(job.queue))  # others may be due behind it
+
+
+async def take(tx: Transaction, job: JobRow, lease_seconds: float) -> JobRow | None:
+    """The caller holds its lock. One that calls a model is put off while its tenant may not spend."""
+    if job.kind != "store":
+        try:
+            limits = await get_limits(tx, job.tenant)
+            limits.require_active()
+            await require_budget(tx, job.tenant, limits)
+        except (Forbidden, LimitReached) as refusal:
+            await put_off(tx, job, _HELD_BACK_SECONDS, refusal.message)
+            return None
     taken = change(job).values(status="pending", attempts=job.attempts + 1, lease_expires_at=_in(lease_seconds))
     return JobRow(**await tx.one(taken.returning(jobs)))
 
@@ -141,16 +160,15 @@ async def hand_back(tx: Transaction, job: JobRow, spent: Spent, charges: Sequenc
 async def settle(tx: Transaction, job: JobRow, result: Result, spent: Spent, charges: Sequence[Charge] = ()) -> bool:
     """Apply the result, unless the job has been taken over. Return False if it has been erased."""
     scope = Scope(job.tenant)
-    await tx.first(scope.select(runs, runs.c.id).where(runs.c.id == job.run_id).with_for_update(key_share=True))
+    run = await tx.first(scope.select(runs, runs.c.id).where(runs.c.id == job.run_id).with_for_update(key_share=True))
     stored = await tx.first(scope.select(jobs).where(jobs.c.id == job.id).with_for_update())
-    if stored is None or stored["attempts"] != job.attempts:
-        await add_usage(tx, job.tenant, job.run_id, spent)  # the provider bills it all the same
-        await record_late(tx, charges, erased=stored is None)
-        return stored is not None
-    if stored["lease_expires_at"] is None:  # this very call, again, after a lost acknowledgement
+    is_ours = stored is not None and stored["attempts"] == job.attempts
+    if is_ours and stored and stored["lease_expires_at"] is None:  # this very call, after a lost acknowledgement
         return True
-    await add_usage(tx, job.tenant, job.run_id, spent)
-    await record_late(tx, charges, erased=False)
+    # The provider bills it, whether or not the result is wanted.
+    await (_account(tx, job, spent, charges) if run else _account_erased(tx, job, charges))
+    if not is_ours:
+        return stored is not None
     values: Json = {"lease_expires_at": None, "problem": result.problem, "found": result.found}
     if result.retry_in is None:
         status = "failed" if result.found is None else "completed"
@@ -163,15 +181,30 @@ async def settle(tx: Transaction, job: JobRow, result: Result, spent: Spent, cha
     return True
 
 
-async def add_usage(tx: Transaction, tenant: str, run_id: str, spent: Spent) -> None:
-    """The one place where a job's model calls are accounted."""
+async def _account(tx: Transaction, job: JobRow, spent: Spent, charges: Sequence[Charge]) -> None:
     if more := {name: runs.c[name] + amount for name in USAGE_COLUMNS if (amount := getattr(spent, name))}:
-        await tx.execute(Scope(tenant).update(runs).where(runs.c.id == run_id).values(more))
+        await tx.execute(Scope(job.tenant).update(runs).where(runs.c.id == job.run_id).values(more))
+    for charge in charges:
+        await charge(tx)
 
 
-async def drop_open(tx: Transaction, tenant: str, user_id: str, *conditions: Any) -> None:
-    """A worker that is in the middle of one writes nothing."""
-    await tx.execute(Scope(tenant, user_id).delete(jobs).where(jobs.c.due_at.is_not(None), *conditions))
+async def _account_erased(tx: Transaction, job: JobRow, charges: Sequence[Charge]) -> None:
+    """Under no user's name; and not at all if the tenant has gone too, even where another now has its name."""
+    same_tenant = Scope(job.tenant).select(tenants, tenants.c.tenant).where(tenants.c.created_at <= job.created_at)
+    if await tx.first(same_tenant.with_for_update(read=True, key_share=True)):
+        for charge in charges:
+            await replace(charge, user_id=charge.user_id and ERASED_USER)(tx)
+
+
+async def drop_open(
+    tx: Transaction, scope: Scope, app_id: str | None, kind: JobKind, chosen: Callable[[Json], bool] | None = None
+) -> None:
+    """With `chosen`, only those whose payload it picks. A worker that is in the middle of one writes nothing."""
+    query = scope.select(jobs, jobs.c.id, jobs.c.payload).where(jobs.c.due_at.is_not(None), jobs.c.kind == kind)
+    query = query if app_id is None else query.where(jobs.c.app_id == app_id)
+    found = await tx.all(query.with_for_update())
+    if doomed := [{"doomed": job["id"]} for job in found if chosen is None or chosen(job["payload"])]:
+        await tx.execute(scope.delete(jobs).where(jobs.c.id == bindparam("doomed")), doomed)
 
 
 async def any_under_way(reader: Reader, tenant: str, queue: str, kinds: Collection[JobKind]) -> bool:

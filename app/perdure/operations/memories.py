@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import BeforeValidator, ConfigDict, Field
 
 from perdure.db.database import Database
 from perdure.db.paging import BAD_CURSOR, DEFAULT_LIMIT, checked_limit
-from perdure.db.tables.jobs import jobs as job_table
+from perdure.db.scope import Scope
 from perdure.db.transaction import Transaction
 from perdure.errors import Forbidden, InvalidRequest, NotFound
 from perdure.ids import Label, is_label
@@ -100,12 +100,21 @@ async def remember_run(tx: Transaction, config: Config, run: RunRow, user_id: st
 
 
 async def keep(tx: Transaction, config: Config, run: RunRow, memories: Sequence[Memory]) -> None:
-    """A store of the user's own can't join the transaction, so a job takes them there."""
+    """A store of the user's own can't join the transaction, so a job for each kind takes them there."""
     if config.memory.backend in IN_DATABASE:
         await stored.add(tx, run.tenant, memories)
-    elif memories:
-        payload = {"memories": [memory.model_dump(mode="json") for memory in memories]}
-        await jobs.enqueue(tx, run, "store", payload, user_id=memories[0].user_id)
+        return
+    for kind in KINDS:
+        if these := [memory.model_dump(mode="json") for memory in memories if memory.kind == kind]:
+            await jobs.enqueue(tx, run, "store", {"memories": these}, user_id=these[0]["user_id"])
+
+
+async def _call_off(tx: Transaction, where: MemoryFilter) -> None:
+    """Extractions first: one that is just ending leaves a job for the store, which is then found too."""
+    scope = Scope(where.tenant, where.user_id)
+    if "fact" in where.kinds:
+        await jobs.drop_open(tx, scope, where.app_id, "facts")
+    await jobs.drop_open(tx, scope, where.app_id, "store", lambda job: job["memories"][0]["kind"] in where.kinds)
 
 
 class Memories:
@@ -162,11 +171,9 @@ class Memories:
     async def forget(self, who: Principal, whose: Whose) -> Forgotten:
         """What is still on its way to the store is dropped first, so that none of it arrives afterwards."""
         _require_change(who, whose.user_id)
-        if whose.kind in (None, "fact"):
-            pending: list[Any] = [job_table.c.kind.in_(["facts", "store"])]
-            pending += [job_table.c.app_id == whose.app_id] if whose.app_id else []
-            await self._database.transact(jobs.drop_open, who.tenant, whose.user_id, *pending)
-        return Forgotten(deleted=await self._store.delete(_filter(who, whose.user_id, whose.app_id, whose.kind)))
+        where = _filter(who, whose.user_id, whose.app_id, whose.kind)
+        await self._database.transact(_call_off, where)
+        return Forgotten(deleted=await self._store.delete(where))
 
 
 def _filter(who: Principal, user_id: str | None, app_id: str | None, kind: MemoryKind | None) -> MemoryFilter:

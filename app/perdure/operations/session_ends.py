@@ -49,20 +49,27 @@ async def end_session(
     tx: Transaction, who: Principal, session_id: str, user_id: str | None = None, app_id: str | None = None
 ) -> SessionEnd:
     """Its history stays, and it may go on."""
+    moved = await move_review(tx, who, session_id, user_id, app_id, status="pending", due_at=tx.now)
+    return SessionEnd(session_id=session_id, status="extraction_scheduled" if moved else "ended")
+
+
+async def move_review(
+    tx: Transaction, who: Principal, session_id: str, user_id: str | None, app_id: str | None, **changes: object
+) -> bool:
+    """Change the job that waits for the session's end. Return whether there is one."""
     who.require("run")
     user, app, run = user_id or who.user_id or "", app_id or "", None
-    if who.user_id in (None, user) and is_label(session_id) and all(map(is_label, filter(None, (user, app)))):
+    if who.user_id in (None, user) and all(map(is_label, [session_id, *filter(None, (user, app))])):
         run = await sessions.current(tx, who.tenant, app, user, session_id)
     if run is None:
         raise NotFound(
             f"There is no session '{printable(session_id[:60])}'. Give the user_id and app_id that its runs have"
         )
     await sessions.lock(tx, run)
-    release = Scope(who.tenant, user).update(job_table).where(*_waiting(run)).values(status="pending", due_at=tx.now)
-    queues = await tx.scalars(release.returning(job_table.c.queue))
-    for queue in queues:
+    move = Scope(who.tenant, user).update(job_table).where(*_waiting(run)).values(changes)
+    for queue in (queues := await tx.scalars(move.returning(job_table.c.queue))):
         tx.notify(jobs.jobs_topic(queue))
-    return SessionEnd(session_id=session_id, status="extraction_scheduled" if queues else "ended")
+    return bool(queues)
 
 
 async def claim(tx: Transaction, tenant: str, id: str, lease_seconds: float, idle_seconds: float) -> JobRow | None:
@@ -72,7 +79,7 @@ async def claim(tx: Transaction, tenant: str, id: str, lease_seconds: float, idl
     if job.status == "waiting":
         latest = await sessions.current(tx, tenant, job.app_id, job.user_id, job.session_id)
         if latest and latest.status in ("queued", "running"):
-            await tx.execute(jobs.change(job).values(due_at=tx.now + timedelta(seconds=idle_seconds)))
+            await jobs.put_off(tx, job, idle_seconds)
             return None
     return await jobs.take(tx, job, lease_seconds)
 

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import date
 from decimal import Decimal
 from typing import Any
@@ -70,12 +70,6 @@ class Charge:
 
     async def __call__(self, tx: Transaction) -> None:
         await tx.execute(_INSERT, vars(self))
-
-
-async def record_late(tx: Transaction, late: Sequence[Charge], *, erased: bool) -> None:
-    """For work after a run's end, whose user may have been `erased` meanwhile."""
-    for charge in late:
-        await (replace(charge, user_id=ERASED_USER) if erased and charge.user_id else charge)(tx)
 
 
 async def any_untotalled(reader: Reader) -> bool:

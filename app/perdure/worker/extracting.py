@@ -1,19 +1,18 @@
 """One attempt at a job: what each kind does, and the model calls that it makes."""
 
-import json
-import re
-from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from perdure.agent.execution import Services
 from perdure.agent.metering import charge_for
+from perdure.agent.output.reading import first_json_in
 from perdure.agent.secrets import keyed
 from perdure.learning import extraction as signals
 from perdure.learning import store as improvements
 from perdure.learning.store import Sighting
 from perdure.marketplace.tailoring import skills_within_reach
 from perdure.memory import extraction as facts
+from perdure.memory.conversation import fitting
 from perdure.memory.records import Memory, excerpt, new_memory
 from perdure.models.base import Model, ModelError, ModelRequest
 from perdure.models.registry import Models
@@ -28,14 +27,8 @@ from perdure.tenants.usage import Charge
 from perdure.tenants.vault import vault_of
 from perdure.text import Json
 
-T = TypeVar("T")
-
-_CONVERSATION_CHARACTERS, _FEWEST_CHARACTERS = 60_000, 1000
 _ABOUT_THE_ANSWER = ("response_format", "tool_choice", "stop", "n")
 """An agent's `model_params` that would spoil an extraction."""
-_THOUGHTS = re.compile(r"\A.*</think>", re.DOTALL)
-_OPENING = re.compile(r'\{\s*"|\[\s*[]{"]')
-_OPENINGS_TRIED = 10
 
 
 class Attempt:
@@ -62,7 +55,7 @@ class Attempt:
     async def _facts(self, run: RunRow) -> Result:
         spec = self._config.memory
         extract = self._config.parts.get(spec.extractor) if spec.extractor else facts.extract_facts
-        found = await _fitting([run], lambda conversation: extract(conversation, partial(self._ask, spec.model, run)))
+        found = await fitting(_said([run]), lambda said: extract(said, partial(self._ask, spec.model, run)))
         texts = [fact for fact in found if isinstance(fact, str) and any(map(str.isalnum, fact))][: facts.MAX_FACTS]
         if found and not texts:
             raise ValueError("none of its facts is a sentence")
@@ -83,7 +76,7 @@ class Attempt:
             return Result(found=0, problem="The session's agents have no skill to improve")
         extract = self._config.parts.get(spec.extractor) if spec.extractor else signals.extract_signals
         ask = partial(self._ask, spec.model, last)
-        kept, dropped = signals.usable(await _fitting(runs, lambda said: extract(said, skills, ask)), skills)
+        kept, dropped = signals.usable(await fitting(_said(runs), lambda said: extract(said, skills, ask)), skills)
         problem = f"{len(dropped)} dropped: {'; '.join(dict.fromkeys(dropped))}" if dropped else None
         seen = [Sighting(signal, session_id=last.session_id, user_id=last.user_id or None) for signal in kept]
         write = partial(improvements.propose, tenant=last.tenant, sightings=seen)
@@ -103,7 +96,7 @@ class Attempt:
         self.spent.unpriced_calls += reply.cost_usd is None and bool(reply.input_tokens or reply.output_tokens)
         if reply.finish_reason == "length":
             raise ValueError("the reply was cut off by the model's token limit")
-        return json_in(reply.message.get("content") or "")
+        return first_json_in(reply.message.get("content") or "")
 
     async def _model(self, chosen: object, run: RunRow) -> tuple[str, Model, Json]:
         models = self._services.catalog.models
@@ -120,43 +113,5 @@ class Attempt:
         return spec.model, models.get(spec.model), params
 
 
-def json_in(reply: str) -> Any:
-    """Models put their JSON in code fences, and after remarks or thoughts."""
-    reply = _THOUGHTS.sub("", reply)
-    for opening, _ in zip(_OPENING.finditer(reply), range(_OPENINGS_TRIED), strict=False):
-        try:
-            return json.JSONDecoder().raw_decode(reply, opening.start())[0]
-        except (ValueError, RecursionError):
-            continue
-    raise ValueError("the reply is not JSON")
-
-
-async def _fitting(runs: Sequence[RunRow], extract: Callable[[list[Json]], Awaitable[Sequence[T]]]) -> Sequence[T]:
-    """Shorten the conversation until the model takes it."""
-    said = [(role, memories.text_of(text)) for r in runs for role, text in (("user", r.input), ("assistant", r.output))]
-    budget = min(_CONVERSATION_CHARACTERS, sum(len(text) for _, text in said))
-    while True:
-        longest = _share(budget, [len(text) for _, text in said])
-        try:
-            found = await extract([{"role": role, "content": _ends(text, longest)} for role, text in said])
-        except ModelError as error:
-            if not error.too_long or budget < _FEWEST_CHARACTERS:
-                raise
-            budget //= 2
-        else:
-            if not isinstance(found, list | tuple):
-                raise ValueError(f"the extractor returned a {type(found).__name__}, not a list")
-            return found
-
-
-def _share(budget: int, lengths: list[int]) -> int:
-    """The most that one message may have, with short ones left whole."""
-    for done, length in enumerate(sorted(lengths)):
-        if length > (share := budget // (len(lengths) - done)):
-            return max(share, 2)
-        budget -= length
-    return max(lengths)
-
-
-def _ends(text: str, limit: int) -> str:
-    return text if len(text) <= limit else f"{text[: limit // 2]} […] {text[-(limit // 2) :]}"
+def _said(runs: list[RunRow]) -> list[tuple[str, str]]:
+    return [(role, memories.text_of(text)) for r in runs for role, text in (("user", r.input), ("assistant", r.output))]

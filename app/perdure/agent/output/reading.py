@@ -2,12 +2,17 @@
 
 import json
 import re
+from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 from perdure.text import plain_json
 
 _OPENING = re.compile(r"(`{3,}+|^~{3,}+)[ \t]*+(?:[a-z][\w+-]*+(?=[ \t\r]*+\n)|json[c5]?)?", re.I | re.M)
 _FENCE_ON_ITS_LINE = re.compile(r"^[ \t]*+(?:```|~~~)", re.MULTILINE)
+_THOUGHTS = re.compile(r"\A.*</think>", re.DOTALL)
+_CONTAINER = re.compile(r'\{\s*"|\[\s*[]{"]')
+_CONTAINERS_TRIED = 10
 
 
 def json_in(text: str) -> Any:
@@ -24,6 +29,15 @@ def json_in(text: str) -> Any:
         return _decoded(inside)
     inside, closed, _ = rest.rpartition(opening[1])  # the last, since a string may hold a fence
     return _decoded(inside if closed else rest)
+
+
+def first_json_in(text: str) -> Any:
+    """More lenient, for a reply that no caller relies on: the first object or list after any thoughts and remarks."""
+    text = _THOUGHTS.sub("", text)
+    for opening in islice(_CONTAINER.finditer(text), _CONTAINERS_TRIED):
+        with suppress(ValueError, RecursionError):
+            return json.JSONDecoder().raw_decode(text, opening.start())[0]
+    raise ValueError("the reply is not JSON")
 
 
 def _decoded(text: str) -> Any:

@@ -16,6 +16,7 @@ from perdure.operations import jobs, memories, session_ends
 from perdure.operations.jobs import JobRow, Result
 from perdure.text import printable, shortened
 from perdure.worker.extracting import Attempt
+from perdure.worker.jobs.hints import keep_looking
 
 log = logging.getLogger(__name__)
 
@@ -49,15 +50,13 @@ async def run(services: Services, queue: str) -> None:
                 busy[task := asyncio.create_task(_drive(services, job))] = tenant
                 task.add_done_callback(vacate)
 
+    async def look() -> float:
+        with contextlib.suppress(Unavailable):
+            await fill()
+        return pause
+
     try:
-        with database.notifications.subscribe(jobs.jobs_topic(queue), wake.set):
-            while True:
-                wake.clear()
-                with contextlib.suppress(Unavailable):
-                    await fill()
-                with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(pause):
-                        await wake.wait()
+        await keep_looking(database, jobs.jobs_topic(queue), look, wake)
     finally:
         for task in busy:
             task.cancel()

@@ -1,7 +1,5 @@
 """Fires the schedules of this worker's queue, and keeps those of its config in the database."""
 
-import asyncio
-import contextlib
 import logging
 from collections import Counter
 from datetime import datetime, timedelta
@@ -19,6 +17,7 @@ from perdure.schedules.store import ScheduleRow
 from perdure.spec.config import Config
 from perdure.tenants.store import DEFAULT_TENANT
 from perdure.text import Json
+from perdure.worker.jobs.hints import keep_looking
 
 log = logging.getLogger(__name__)
 
@@ -28,18 +27,16 @@ _PASS = 100
 
 
 async def run(services: Services, queue: str) -> None:
-    scheduler, database, hinted = Scheduler(services, queue), services.database, asyncio.Event()
+    scheduler, database = Scheduler(services, queue), services.database
     poll = database.settings.poll_seconds * (10 if database.notifications.crosses_processes else 2)
-    with database.notifications.subscribe(store.topic(queue), hinted.set):
-        while True:
-            hinted.clear()
-            try:
-                pause = await scheduler.attend(poll)
-            except Unavailable:  # handled here, since starting afresh would impose this worker's config anew
-                pause = min(poll, 1)
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(pause):
-                    await hinted.wait()
+
+    async def look() -> float:
+        try:
+            return await scheduler.attend(poll)
+        except Unavailable:  # handled here, since starting afresh would impose this worker's config anew
+            return min(poll, 1)
+
+    await keep_looking(database, store.topic(queue), look)
 
 
 class Scheduler:
