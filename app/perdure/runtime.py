@@ -3,10 +3,12 @@
 import asyncio
 import contextlib
 import importlib
+import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import partial
 from typing import TYPE_CHECKING, Literal, Self
 
 from sqlalchemy import select
@@ -17,8 +19,9 @@ from perdure.capabilities.assembly import Objects, open_catalog
 from perdure.capabilities.catalog import Catalog, LoadedAgent
 from perdure.db import schema
 from perdure.db.database import Database
+from perdure.db.schema import open_database as open_database
 from perdure.db.tables.runs import runs
-from perdure.errors import ConfigError, NotFound
+from perdure.errors import ConfigError, NotFound, Unavailable
 from perdure.files.content import check_modalities, check_references
 from perdure.ids import new_id
 from perdure.lifecycle.periods import operators_period
@@ -26,7 +29,7 @@ from perdure.marketplace.service import Marketplace
 from perdure.marketplace.tailoring import definition_for, with_skill_loader
 from perdure.operations import following
 from perdure.operations.reading import as_run, pending_approvals
-from perdure.operations.submitting import Submission, chosen_run_id, submit
+from perdure.operations.submitting import Submission, chosen_run_id, plain_start, submit
 from perdure.records import Event, Run
 from perdure.requests import RunRequest
 from perdure.runs import rows
@@ -36,8 +39,8 @@ from perdure.runs.versions import Versions
 from perdure.runs.watching import Watcher
 from perdure.settings import Settings
 from perdure.spec.config import Config
-from perdure.tenants.cache import TenantCache
-from perdure.tenants.limits import get_limits
+from perdure.tenants.cache import TenantCache, TenantView
+from perdure.tenants.limits import TenantLimits, get_limits
 from perdure.tenants.principal import Principal
 from perdure.text import Json
 from perdure.webhooks import registry
@@ -48,14 +51,6 @@ if TYPE_CHECKING:
 SERVICE_QUEUE = "default"
 DEFAULT_CONCURRENCY = 100
 _THREADS_PER_SLOT = 8
-
-
-@contextlib.asynccontextmanager
-async def open_database(settings: Settings) -> AsyncIterator[Database]:
-    """With a schema that is known to be current."""
-    async with Database.open(settings) as database:
-        await schema.require_current(database)
-        yield database
 
 
 async def migrate(settings: Settings) -> None:
@@ -109,6 +104,7 @@ class Runtime:
         self.catalog = with_skill_loader(catalog, self.tenants)
         self.marketplace = Marketplace(database, self.catalog, self.tenants)
         self.watcher = Watcher(database)
+        self._writer = GroupCommit(database, self.watcher.hand_over)
         self.worker: Worker | None = None
 
     @classmethod
@@ -147,9 +143,7 @@ class Runtime:
         if any(agent.code.graph for agent in self.catalog.agents.values()):
             # Sync nodes run in the loop's default pool, where a few slow ones would hold up all the rest.
             asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS_PER_SLOT * concurrency + 32))
-        services = Services(
-            self.database, self.config, self.catalog, self.versions, self.tenants, GroupCommit(self.database)
-        )
+        services = Services(self.database, self.config, self.catalog, self.versions, self.tenants, self._writer)
         worker = Worker(services, self.queue, concurrency, only)
         await despite_outage(worker.open)
         self.worker = worker
@@ -182,30 +176,51 @@ class Runtime:
     ) -> tuple[Run, bool]:
         """Return the run, and whether this call made it."""
         who.require("run")
-        agent, tenant = self.agent(request.agent), await self.tenants.view(who.tenant)
-        definition = await definition_for(tenant, self.catalog, agent)
-        check_modalities(request.input, definition.spec.accepted_inputs)
+        agent = self.agent(request.agent)
+        check_modalities(request.input, agent.definition.spec.accepted_inputs)
         await check_references(self.database, who.scope, request.input)
         chosen = chosen_run_id(who, run_id, idempotency_key)
-        await self.versions.pin(tenant, definition)
-        run_id, limits, worker = chosen or new_id("run"), await tenant.get(get_limits), self.worker
+        run_id, worker = chosen or new_id("run"), self.worker
         with worker.reservation(who.tenant, run_id) if worker else contextlib.nullcontext() as worker_id:
-            submission = Submission(
+            submission = partial(
+                Submission,
                 who,
                 request,
-                definition.version,
-                self.queue,
-                run_id,
+                queue=self.queue,
+                run_id=run_id,
                 repeatable=bool(chosen),
                 worker_id=worker_id,
-                limits=limits,
                 chat=chat or {},
                 stream_matters=idempotency_key is not None and chat is None,
             )
-            run, created = await self.database.transact(submit, submission)
-            if worker and created and run.worker_id:
+            run, created = await self._make_run(who.tenant, agent, submission)
+            if worker and created and run.worker_id == worker.id and run.attempt == 1:
                 worker.start(run)
         return as_run(run, await pending_approvals(self.database, run)), created
+
+    async def _make_run(
+        self, tenant: str, agent: LoadedAgent, submission: Callable[..., Submission]
+    ) -> tuple[RunRow, bool]:
+        """First by what we remember of the tenant, in a statement that checks that it still holds."""
+        sent_at, view = None, self.tenants.remembered(tenant)
+        if self._writer.takes_starts and view and view.revision:
+            version, limits = await self._terms(view, agent)
+            if run := plain_start(submission(version), limits, self.database.now):
+                asked = time.monotonic()
+                try:
+                    if await self._writer.try_start(run, view.revision):
+                        view.checked_at = max(view.checked_at, asked)
+                        return run, True
+                except Unavailable:  # perhaps only a connection from before a restart
+                    sent_at = run.created_at
+        version, limits = await self._terms(await self.tenants.view(tenant), agent)
+        return await self.database.transact(submit, submission(version, limits=limits, sent_at=sent_at))
+
+    async def _terms(self, tenant: TenantView, agent: LoadedAgent) -> tuple[str, TenantLimits]:
+        """The version of the agent that the tenant's new runs get, and the limits on them."""
+        definition = await definition_for(tenant, self.catalog, agent)
+        await self.versions.pin(tenant, definition)
+        return definition.version, await tenant.get(get_limits)
 
     async def require_servable(self, who: Principal, run_id: str) -> None:
         """For continuing a run in this process: refuse before anything is decided, rather than wait in vain."""

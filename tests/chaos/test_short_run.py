@@ -39,7 +39,7 @@ def test_the_fence_can_still_be_switched_off():
     """In a process of its own, since the patch can't be undone."""
     code = (
         "from tests.chaos import unfence; unfence.switch_off_the_fence(); "
-        "print(unfence.commits._FENCED.whereclause, unfence.group_commit._APPLY)"
+        "print(unfence.commits._FENCED.whereclause, unfence.single_statements.FINISH)"
     )
     done = subprocess.run([sys.executable, "-c", code], cwd=REPOSITORY, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr

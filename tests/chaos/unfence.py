@@ -2,7 +2,7 @@
 
 from sqlalchemy import Integer, bindparam
 
-from perdure.runs import commits, group_commit
+from perdure.runs import commits, single_statements
 from perdure.runs.rows import THIS_RUN
 from perdure.worker.slot import Slot
 
@@ -11,10 +11,12 @@ _FENCE = "status = 'running' AND attempt = $3 AND revision = $4"
 
 def switch_off_the_fence():
     """A worker that has lost a run goes on with it, and the database accepts its commits."""
-    if _FENCE not in group_commit._APPLY or not {"check", "stop"} <= vars(Slot).keys():
+    statements = {name: getattr(single_statements, name) for name in ("STEPS", "FINISH")}
+    if not all(_FENCE in sql for sql in statements.values()) or not {"check", "stop"} <= vars(Slot).keys():
         raise RuntimeError("the fence has changed: bring tests/chaos/unfence.py up to date")
     # The statements still take the attempt and the revision, but any will do.
-    group_commit._APPLY = group_commit._APPLY.replace(_FENCE, "$3::int >= 0 AND $4::int >= 0")
+    for name, sql in statements.items():
+        setattr(single_statements, name, sql.replace(_FENCE, "$3::int >= 0 AND $4::int >= 0"))
     unfenced = commits._FENCED._generate()
     unfenced._where_criteria = ()
     any_attempt = (bindparam(name, type_=Integer) >= 0 for name in ("of_attempt", "of_revision"))

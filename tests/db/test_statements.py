@@ -7,7 +7,7 @@ import pytest
 from sqlalchemy import text
 
 from perdure.db.tables import declared
-from perdure.runs import group_commit
+from perdure.runs import single_statements
 from tests.db import workload
 
 SHARED_TABLES = {"perdure_workers", "perdure_plugin_versions"}
@@ -77,13 +77,14 @@ def unscoped(sql):
         for name, table in declared().tables.items()
         if "tenant" in table.c
         and len(re.findall(rf"\b(?:FROM|UPDATE|JOIN) {name}\b", sql))
-        > len(re.findall(rf"(?:WHERE|AND) (?:{name}\.)?tenant = [$?]", sql))
+        > len(re.findall(rf"(?:WHERE|AND) (?:{name}\.)?tenant = (?:[$?]|'')", sql))
     ]
 
 
 async def test_every_statement_names_its_tenant(sent):
     _, statements = sent
-    across = [sql for sql in (*statements, " ".join(group_commit._APPLY.split())) if unscoped(sql)]
+    single = [" ".join(getattr(single_statements, name).split()) for name in ("START", "STEPS", "FINISH")]
+    across = [sql for sql in (*statements, *single) if unscoped(sql)]
     assert [sql for sql in across if not any(re.search(known, sql) for known in ACROSS_TENANTS.values())] == []
     assert [why for why, known in ACROSS_TENANTS.items() if not any(re.search(known, sql) for sql in across)] == []
     shared = {name for name, table in declared().tables.items() if table.primary_key.columns[0].name != "tenant"}

@@ -51,7 +51,8 @@ async def _let_go(execution: Execution, observer: Observer, outcome: Outcome, ch
     if isinstance(outcome, Ending):
         if outcome.status == "completed":
             commit.writes += on_completion(execution, outcome)
-        await execution.persist(lambda: transact(ending.finish, commit, outcome))
+        if not await execution.persist(lambda: execution.services.writer.try_finish(commit, outcome)):
+            await execution.persist(lambda: transact(ending.finish, commit, outcome))
     elif isinstance(outcome, Park):
         commit.steps += [waiting.step for waiting in outcome.waiting]
         commit.events += [event for waiting in outcome.waiting for event in waiting.events]

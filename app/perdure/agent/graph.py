@@ -2,12 +2,13 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, TypedDict
+from typing import Any
 
-from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables import Runnable, RunnableConfig
+from langgraph.channels import EphemeralValue
 from langgraph.checkpoint.base import (
     BaseCheckpointSaver,
     ChannelVersions,
@@ -15,8 +16,8 @@ from langgraph.checkpoint.base import (
     CheckpointMetadata,
     CheckpointTuple,
 )
-from langgraph.graph import START, StateGraph
-from langgraph.types import Command, interrupt
+from langgraph.pregel import NodeBuilder, Pregel
+from langgraph.types import interrupt
 
 from perdure.agent.checkpoints import STRICT, Checkpoints, next_version
 from perdure.agent.execution import Execution, Outcome
@@ -28,10 +29,7 @@ from perdure.runs.transitions import Ending
 log = logging.getLogger(__name__)
 
 _CHECKPOINT_SECONDS = 3
-
-
-class State(TypedDict):
-    cursor: int
+_CURSOR = "turn_at"
 
 
 @dataclass
@@ -73,31 +71,39 @@ class _AtExit(BaseCheckpointSaver[str]):
         return next_version(current)
 
 
-async def _node(work: Callable[[Execution, int], Awaitable[int | Outcome]], state: State, then: str) -> Command[Any]:
-    current = _current.get()
-    result = await work(current.execution, state["cursor"])
-    if isinstance(result, int):
-        return Command(update={"cursor": result}, goto=then)
-    current.outcome = result
-    if not isinstance(result, Ending):
-        interrupt(type(result).__name__)  # its answer is never used: a resumed node reads the database
-    return Command()
+class _Cursor(EphemeralValue[int]):
+    """The place of the next turn. A turn that gives none ends the loop."""
+
+    def update(self, values: Sequence[int | None]) -> bool:
+        return super().update([value for value in values if value is not None])
 
 
-async def model(state: State) -> Command[Any]:
-    return await _node(take_turn, state, "tools")
+class _Turn(Runnable[int, int | None]):
+    """A reply and its calls. One node for both, and no callbacks around it, halves what the graph costs a run."""
+
+    def invoke(self, input: int, config: RunnableConfig | None = None, **_: Any) -> int | None:
+        raise TypeError("the agent's graph runs only asynchronously")
+
+    async def ainvoke(self, input: int, config: RunnableConfig | None = None, **_: Any) -> int | None:
+        current = _current.get()
+        result = await take_turn(current.execution, input)
+        if isinstance(result, int):
+            result = await make_calls(current.execution, result)
+        if isinstance(result, int):
+            return result
+        current.outcome = result
+        if not isinstance(result, Ending):
+            interrupt(type(result).__name__)  # its answer is never used: a resumed node reads the database
+        return None
 
 
-async def tools(state: State) -> Command[Any]:
-    return await _node(make_calls, state, "model")
-
-
-_GRAPH = (
-    StateGraph(State)
-    .add_node(model)
-    .add_node(tools)
-    .add_edge(START, "model")
-    .compile(checkpointer=_AtExit(serde=STRICT), name="agent")
+_GRAPH: Pregel[Any, Any, Any, Any] = Pregel(
+    nodes={"turn": NodeBuilder().subscribe_only(_CURSOR).do(_Turn()).write_to(_CURSOR)},
+    channels={_CURSOR: _Cursor(int)},
+    input_channels=_CURSOR,
+    output_channels=[],
+    checkpointer=_AtExit(serde=STRICT),
+    name="agent",
 )
 
 
@@ -110,7 +116,7 @@ async def run_graph(execution: Execution, checkpoints: Checkpoints) -> tuple[Out
     _current.set(current)
     last_turn = max((step.seq for step in execution.steps.values() if step.calls), default=1)
     config: RunnableConfig = {"configurable": thread, "recursion_limit": 2**31}
-    await _GRAPH.ainvoke(None if start else State(cursor=last_turn), config, durability="exit")
+    await _GRAPH.ainvoke(None if start else last_turn, config, durability="exit")
     assert current.outcome is not None, "every way out of the graph sets it"
     if isinstance(current.outcome, Ending):
         return current.outcome, None
@@ -121,10 +127,12 @@ async def _load(checkpoints: Checkpoints, thread: dict[str, str], checkpoint_id:
     try:
         async with asyncio.timeout(_CHECKPOINT_SECONDS):
             saver = await checkpoints.saver()
-            return await saver.aget_tuple({"configurable": {**thread, "checkpoint_id": checkpoint_id}})
+            found = await saver.aget_tuple({"configurable": {**thread, "checkpoint_id": checkpoint_id}})
     except Exception as error:
         log.warning("%s continues from its journal, as its checkpoint failed to load: %r", thread["thread_id"], error)
         return None
+    # One without our cursor is of a graph of another shape, and the journal serves as well.
+    return found if found and _CURSOR in found.checkpoint["channel_values"] else None
 
 
 async def _save(checkpoints: Checkpoints, current: _Pass) -> str | None:

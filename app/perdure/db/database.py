@@ -36,6 +36,10 @@ class _Stale(Unavailable):
     """A pooled connection had died before anything that matters was sent on it."""
 
 
+async def _begin_at_once(driver: Any, begin: str) -> None:
+    await driver.execute(begin)
+
+
 class Database(Reader):
     """Use it as a `Reader` for reads. Writes go through `transact`."""
 
@@ -51,7 +55,7 @@ class Database(Reader):
         # SQLite has one writer. Queueing here is fair, which its busy handler is not.
         self._writer_turn = contextlib.nullcontext() if self.is_postgres else asyncio.Lock()
         self._right_of_way = RightOfWay()
-        self._begin = self._right_of_way.begin_behind
+        self._begin = _begin_at_once if self.is_postgres else self._right_of_way.begin_behind
         if isinstance(location, PostgresServer):
             listen = None if engine.behind_pooler else partial(engines.connect_postgres, location)
             self.notifications = Notifications(lambda payload: self.scalar(_NOTIFY, {"payload": payload}), listen)
@@ -105,11 +109,19 @@ class Database(Reader):
         return await self._uninterrupted(self._transact(name, lambda tx: operation(tx, *args, **kwargs)))
 
     async def pipeline(self, name: str, sql: str, rows: Sequence[Sequence[Any]]) -> list[Any]:
-        """On Postgres, run one statement for each row, in one round trip and one commit."""
+        """On Postgres, run one statement for each row, in one round trip and one commit.
+
+        If one gives up on a lock, none is applied, and nothing is returned.
+        """
 
         async def send(connection: Connection) -> list[Any]:
             fault_point(f"{name}.before_commit")
-            returned: list[Any] = await connection.driver.fetchmany(sql, rows)
+            try:
+                returned: list[Any] = await connection.driver.fetchmany(sql, rows)
+            except Exception as error:
+                if engines.is_lock_timeout(error):
+                    return []
+                raise
             fault_point(f"{name}.after_commit")
             return returned
 

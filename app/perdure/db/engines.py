@@ -129,6 +129,10 @@ def is_deadlock(error: BaseException) -> bool:
     return getattr(_cause(error), "sqlstate", None) in _DEADLOCK_STATES
 
 
+def is_lock_timeout(error: BaseException) -> bool:
+    return getattr(_cause(error), "sqlstate", None) == "55P03"
+
+
 def passing_fault(error: BaseException, location: Location) -> PerdureError | None:
     """The error as `Unavailable`, if trying again later may work."""
     cause = _cause(error)

@@ -1,6 +1,8 @@
 """Brings a database to the current schema, and tells whether it is there."""
 
 import asyncio
+import contextlib
+from collections.abc import AsyncIterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -11,7 +13,7 @@ from sqlalchemy.exc import DBAPIError
 from perdure.db.database import Database
 from perdure.db.transaction import Transaction
 from perdure.errors import ConfigError
-from perdure.settings import load_settings
+from perdure.settings import Settings, load_settings
 
 VERSION_TABLE = "perdure_schema_version"
 _LOCK = 0x70657264_00000001
@@ -35,6 +37,14 @@ def _revision(connection: Connection) -> int:
 
 async def revision(tx: Transaction) -> int:
     return await tx.connection.run_sync(_revision)
+
+
+@contextlib.asynccontextmanager
+async def open_database(settings: Settings) -> AsyncIterator[Database]:
+    """With a schema that is known to be current."""
+    async with Database.open(settings) as database:
+        await require_current(database)
+        yield database
 
 
 async def require_current(database: Database) -> None:

@@ -18,6 +18,7 @@ from perdure.records import Event, Run
 from perdure.requests import RunRequest
 from perdure.runs import rows, sessions
 from perdure.runs.rows import RunRow
+from perdure.runs.watching import Watch
 from perdure.runtime import Runtime
 from perdure.tenants.principal import Principal
 from perdure.text import printable
@@ -162,6 +163,15 @@ class Engine:
         run = await self.until(run_id, lambda run: run.settled)
         await self.told(run.root_id)
         return run
+
+    async def settled_after(self, watch: Watch, run: Run) -> Run:
+        """`settled`, for a run that has been watched since before it was submitted."""
+        if not run.settled:
+            await watch.changed()  # spares a read that could only say that it has not finished yet
+        if not watch.completed:
+            return await self.settled(run.id)
+        await self.told(run.root_id)
+        return reading.as_run(watch.completed, [])
 
     async def events(self, run_id: str, after: int, until: Literal["settled", "caught_up"]) -> AsyncGenerator[Event]:
         while True:

@@ -45,12 +45,15 @@ async def resume(
     run_id: str,
     decisions: Mapping[str, Decision],
     on_behalf_of: OnBehalfOf | None = None,
+    only_if_ended: bool = False,
 ) -> None:
     """Settle the run's pending approvals, all or none; or continue a failed or cancelled run."""
     decider = voter(who, on_behalf_of)
     if decisions or not who.may("run"):
         decider.require("decide")
     run = await lock_with_session(tx, await rows.get(tx, who.scope, run_id))
+    if only_if_ended and not run.ended:
+        return
     pending = {approval.id: approval for approval in await pending_approvals(tx, run)}
     for approval_id in decisions.keys() - pending.keys():
         stray = await approvals.get(tx, who.scope, approval_id)

@@ -21,7 +21,7 @@ async def finish(tx: Transaction, commit: Commit, ending: Ending) -> None:
     """By the run's own worker. A running run waits for nothing, so there is nothing to withdraw."""
     following = await _leave_session(tx, commit.run)
     await transitions.finish(tx, commit, ending)
-    await announce_run(tx, commit.run, ending.event(tx))
+    await announce_run(tx, commit.run, ending.event(tx.now))
     await _pass_on(tx, commit.run, following)
 
 
@@ -75,7 +75,7 @@ async def _stop(tx: Transaction, run: RunRow, ending: Ending, pending: list[Appr
         ending = replace(ending, output=await events.unfinished_text(tx, run) or None)
     await transitions.end(tx, run, ending)
     tx.afterwards.append(partial(run_ended, run, ending, tx.now))
-    await announce_run(tx, run, ending.event(tx))
+    await announce_run(tx, run, ending.event(tx.now))
 
 
 async def _leave_session(tx: Transaction, run: RunRow) -> RunRow | None:

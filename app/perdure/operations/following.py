@@ -35,6 +35,8 @@ async def wait_for_run(
                 if until(run) or watcher.closing or (left is not None and left <= 0):
                     return run
                 await watch.changed(left)
+                if watch.completed and run_id == root_id and until(completed := as_run(watch.completed, [])):
+                    return completed
         root_id = run.root_id
 
 

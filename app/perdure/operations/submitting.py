@@ -1,6 +1,7 @@
 """Starts a run."""
 
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from perdure.db.transaction import Rerun, Transaction
 from perdure.errors import Conflict, Forbidden
@@ -33,6 +34,12 @@ class Submission:
     """Options that only a chat sets: the `history` its client sent, and `max_turns` of its session to recall."""
     stream_matters: bool = False
     """To whether a repeat is the same request. A program or a chat may pick its run up again with or without it."""
+    sent_at: datetime | None = None
+    """Of a plain start whose answer was lost. A run made at that very time is this submission's."""
+
+    @property
+    def may_exist(self) -> bool:
+        return self.repeatable or self.sent_at is not None
 
 
 def chosen_run_id(who: Principal, run_id: str | None, idempotency_key: str | None) -> str | None:
@@ -44,12 +51,12 @@ def chosen_run_id(who: Principal, run_id: str | None, idempotency_key: str | Non
 
 async def submit(tx: Transaction, submission: Submission) -> tuple[RunRow, bool]:
     """Return the run, and whether this made it."""
-    run = _new_run(tx, submission)
+    run = _new_run(submission, tx.now)
     limits = submission.limits or await get_limits(tx, run.tenant)
     limits.require_active()
     await hold_queue(tx, run.tenant, limits)
-    if submission.repeatable and (earlier := await _earlier(tx, run)):
-        return earlier, False
+    if submission.may_exist and (earlier := await _earlier(tx, run)):
+        return earlier, earlier.created_at == submission.sent_at
     await require_budget(tx, run.tenant, limits)
     has_turn = await sessions.join(tx, run)
     if not has_turn and submission.request.on_busy != "queue":
@@ -57,7 +64,7 @@ async def submit(tx: Transaction, submission: Submission) -> tuple[RunRow, bool]
         has_turn = True
     is_due = run.start_at is None or run.start_at <= tx.now
     if has_turn and is_due and submission.worker_id and await _has_slot(tx, run, limits):
-        run.status, run.worker_id, run.attempt, run.started_at = "running", submission.worker_id, 1, tx.now
+        _claim(run, submission.worker_id)
     else:
         await require_room(tx, run.tenant, limits)
         run.ready_at = tx.now if has_turn and is_due else None
@@ -66,6 +73,23 @@ async def submit(tx: Transaction, submission: Submission) -> tuple[RunRow, bool]
     if has_turn and not is_due:
         await waits.until_start(tx, run)
     return run, True
+
+
+def plain_start(submission: Submission, limits: TenantLimits, now: datetime) -> RunRow | None:
+    """The run that `submit` would make in an idle session, unless there is a limit to check or a time to wait for."""
+    has_limits = limits.has_budget or (limits.effective.max_queued, limits.effective.max_running) != (None, None)
+    if limits.suspended or has_limits or submission.request.start_at:
+        return None
+    run = _new_run(submission, now)
+    if submission.worker_id:
+        _claim(run, submission.worker_id)
+    else:
+        run.ready_at = now
+    return run
+
+
+def _claim(run: RunRow, worker_id: str) -> None:
+    run.status, run.worker_id, run.attempt, run.started_at = "running", worker_id, 1, run.created_at
 
 
 async def _has_slot(tx: Transaction, run: RunRow, limits: TenantLimits) -> bool:
@@ -84,7 +108,7 @@ def _request_hash(submission: Submission) -> str:
     return digest(submission.request.model_dump(mode="json", exclude_defaults=True, exclude=ignored) | submission.chat)
 
 
-def _new_run(tx: Transaction, submission: Submission) -> RunRow:
+def _new_run(submission: Submission, now: datetime) -> RunRow:
     who, request = submission.who, submission.request
     who.require("run")
     if who.user_id is not None and request.user_id not in (None, who.user_id):
@@ -102,7 +126,7 @@ def _new_run(tx: Transaction, submission: Submission) -> RunRow:
         session_id=request.session_id or new_id("ses"),
         started_by=who.name,
         request_hash=_request_hash(submission) if submission.repeatable else None,
-        created_at=tx.now,
+        created_at=now,
         start_at=request.start_at,
         options=request.model_dump(include={"stream", "improve", "max_turns"}, exclude_defaults=True) | submission.chat,
         metadata=request.metadata,
@@ -112,7 +136,7 @@ def _new_run(tx: Transaction, submission: Submission) -> RunRow:
 
 async def _make_way(tx: Transaction, run: RunRow, submission: Submission) -> None:
     busy = await sessions.unfinished(tx, run)
-    if submission.repeatable and await rows.find(tx, run.tenant, run.id):
+    if submission.may_exist and await rows.find(tx, run.tenant, run.id):
         raise Rerun  # a twin of this request got the session's lock first
     if submission.request.on_busy == "reject":
         raise Conflict(f"The session has an unfinished run, {busy[0].id}", code="session_busy")

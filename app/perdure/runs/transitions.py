@@ -6,6 +6,7 @@ queued ──► running ──► completed | failed
 """
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, Literal, Self
 
 from sqlalchemy import bindparam
@@ -37,13 +38,13 @@ class Ending:
     def failure(cls, code: str, message: str) -> Self:
         return cls("failed", error={"code": code, "message": message})
 
-    def event(self, tx: Transaction) -> NewEvent:
+    def event(self, now: datetime) -> NewEvent:
         data = {"output": self.output, "error": self.error}
-        return NewEvent(f"run.{self.status}", tx.now, {key: value for key, value in data.items() if value is not None})
+        return NewEvent(f"run.{self.status}", now, {key: value for key, value in data.items() if value is not None})
 
-    def columns(self, tx: Transaction) -> Json:
+    def columns(self, now: datetime) -> Json:
         result = {"output": self.output, "parsed": self.parsed, "error": self.error}
-        return {"status": self.status, "finished_at": tx.now, "worker_id": None, "ready_at": None, **result}
+        return {"status": self.status, "finished_at": now, "worker_id": None, "ready_at": None, **result}
 
 
 def queue_topic(queue: str) -> str:
@@ -138,14 +139,14 @@ def taken_over(tx: Transaction, worker_id: str | None) -> NewEvent:
 
 async def finish(tx: Transaction, commit: Commit, ending: Ending) -> None:
     """Ended by its own worker."""
-    await commits.apply(tx, commit, ending.event(tx), **ending.columns(tx))
+    await commits.apply(tx, commit, ending.event(tx.now), **ending.columns(tx.now))
     tx.notify(status_topic(commit.run.tenant, commit.run.root_id))
 
 
 async def end(tx: Transaction, run: RunRow, ending: Ending) -> None:
     """Ended from outside. Its worker, if it has one, is told."""
-    await _change(tx, run, **ending.columns(tx))
-    await events.append(tx, run, [ending.event(tx)])
+    await _change(tx, run, **ending.columns(tx.now))
+    await events.append(tx, run, [ending.event(tx.now)])
     tx.notify(status_topic(run.tenant, run.root_id))
 
 

@@ -12,6 +12,7 @@ from perdure.db.scope import BOUND
 from perdure.db.tables.runs import runs
 from perdure.errors import Unavailable
 from perdure.runs.events import events_topic, status_topic
+from perdure.runs.rows import RunRow
 
 _PROGRESS = BOUND.select(runs, runs.c.id, runs.c.last_event_id).where(runs.c.id.in_(bindparam("ids", expanding=True)))
 _AT_ONCE = 1000
@@ -20,6 +21,8 @@ _AT_ONCE = 1000
 class Watch:
     def __init__(self) -> None:
         self.last_event_id: int | None = -1
+        self.completed: RunRow | None = None
+        """The run as it completed, if that happened in this process. It spares a read."""
         self._changed = asyncio.Event()
 
     def wake(self) -> None:
@@ -38,13 +41,15 @@ class Watcher:
         self.closing = False
         self._database = database
         self._watches: dict[Watch, tuple[str, str]] = {}
+        self._by_run: dict[tuple[str, str], set[Watch]] = {}
         self._poller: asyncio.Task[None] | None = None
 
     @contextlib.contextmanager
     def watch(self, tenant: str, root_id: str, *, every_event: bool = False) -> Iterator[Watch]:
         """Start to watch before you read, and no change can fall between the two."""
         watch = Watch()
-        self._watches[watch] = (tenant, root_id)
+        self._watches[watch] = key = (tenant, root_id)
+        (of_run := self._by_run.setdefault(key, set())).add(watch)
         if not self.closing and (not self._poller or self._poller.done()):
             self._poller = asyncio.create_task(self._poll())
         topic = (events_topic if every_event else status_topic)(tenant, root_id)
@@ -53,6 +58,14 @@ class Watcher:
                 yield watch
         finally:
             del self._watches[watch]
+            of_run.remove(watch)
+            if not of_run:
+                del self._by_run[key]
+
+    def hand_over(self, run: RunRow) -> None:
+        """Only a completed run can never change again."""
+        for watch in self._by_run.get((run.tenant, run.id), ()) if run.status == "completed" else ():
+            watch.completed = run
 
     def close(self) -> None:
         """End every wait and stream now, so that clients go to another server."""

@@ -53,6 +53,10 @@ class TenantCache:
         self._reader = reader
         self._views: dict[str, TenantView] = {}
 
+    def remembered(self, tenant: str) -> TenantView | None:
+        """However old, for a statement that checks its revision."""
+        return self._views.get(tenant)
+
     async def view(self, tenant: str, max_age: float = 0) -> TenantView:
         view, now = self._views.get(tenant), time.monotonic()
         if view and now - view.checked_at < max_age:

@@ -106,5 +106,5 @@ async def cancel_run(run_id: str, who: Caller, runtime: Running) -> Run:
 async def resume_run(run_id: str, who: Caller, runtime: Running, body: DelegableResume | None = None) -> Run:
     """Settle all the run's pending approvals, rejecting those left out; or continue a failed or cancelled run."""
     body = body or DelegableResume()
-    await runtime.database.transact(deciding.resume, who, run_id, body.decisions, body.on_behalf_of)
+    await runtime.database.transact(deciding.resume, who, run_id, body.decisions, body.on_behalf_of, body.only_if_ended)
     return await reading.get_run(runtime.database, who, run_id)

@@ -1,0 +1,81 @@
+"""Writes that are ready together share one commit. A caller still goes on only when its own write is durable."""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from perdure.db.database import Database
+from perdure.errors import Unavailable
+
+T = TypeVar("T")
+
+# A group this small leaves in one write, so a process that freezes can't be caught holding half of its locks.
+_MAX_CHARS = 64_000
+_CHARS_OF_ANY_WRITE = 600
+
+
+class _Waiting(NamedTuple):
+    item: Any
+    size: int
+    on_applied: Callable[[Any], None]
+    applied: asyncio.Future[bool]
+
+
+class Grouping(Generic[T]):
+    """One group is under way at a time, and whatever arrives meanwhile makes the next."""
+
+    def __init__(self, write: Callable[[list[T]], Awaitable[Mapping[int, Any]]]) -> None:
+        """`write` commits a group, and returns a result for each item that it applied, by its place."""
+        self._write = write
+        self._waiting: deque[_Waiting] = deque()
+        self._writer: asyncio.Task[None] | None = None
+
+    async def send(self, item: T, chars: int, on_applied: Callable[[Any], None]) -> bool:
+        """False means that nothing was written, and the caller should try alone. After `Unavailable`, nobody knows.
+
+        `on_applied` gets the result even if the caller is cancelled, and must not raise.
+        """
+        applied: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
+        self._waiting.append(_Waiting(item, chars + _CHARS_OF_ANY_WRITE, on_applied, applied))
+        if not self._writer or self._writer.done():
+            self._writer = asyncio.create_task(self._write_waiting())
+        return await applied
+
+    def _next_group(self) -> list[_Waiting]:
+        group = [self._waiting.popleft()]
+        size = group[0].size
+        while self._waiting and (size := size + self._waiting[0].size) <= _MAX_CHARS:
+            group.append(self._waiting.popleft())
+        return group
+
+    async def _write_waiting(self) -> None:
+        while self._waiting:
+            group = self._next_group()
+            try:
+                results = await self._write([waiting.item for waiting in group])
+            except Unavailable as error:
+                for waiting in group:
+                    if not waiting.applied.done():
+                        waiting.applied.set_exception(Unavailable(error.message))
+                continue
+            except Exception:  # each tries alone, so that the fault is pinned on its own write
+                results = {}
+            for place, waiting in enumerate(group):
+                if place in results:
+                    waiting.on_applied(results[place])
+                if not waiting.applied.done():
+                    waiting.applied.set_result(place in results)
+
+
+def pipelined(database: Database, name: str, sql: str) -> Grouping[Sequence[Any]] | None:
+    """Runs a statement for each set of values, all in one round trip. None where the database can't.
+
+    The statement's last parameter is the place in the group, which it returns first if it applied.
+    """
+
+    async def write(group: list[Sequence[Any]]) -> dict[int, Any]:
+        returned = await database.pipeline(name, sql, [(*values, place) for place, values in enumerate(group)])
+        return {row[0]: row for row in returned}
+
+    return Grouping(write) if database.is_postgres and not database.behind_pooler else None

@@ -1,0 +1,141 @@
+"""A top-level run's start, steps and end on Postgres, each as one statement, so that many can share a round trip.
+
+Each does what its transaction would in the plain case. In any other it changes nothing, and the transaction follows.
+None waits long for a lock, so that one run can't hold up the rest.
+"""
+
+from typing import Any
+
+from perdure.runs.commits import Commit
+from perdure.runs.rows import RunRow
+from perdure.runs.transitions import Ending
+from perdure.tenants.usage import Charge
+from perdure.text import dumps
+
+Values = tuple[tuple[Any, ...], int]
+"""A statement's parameters, and about how many characters they take."""
+
+# An insert can't skip a lock. The timeout is far below the deadlock's, so it is always the group that gives way.
+START = """
+WITH unchanged AS (
+    SELECT set_config('lock_timeout', '50ms', true) FROM perdure_tenants
+    WHERE tenant = $1 AND revision = $2 AND NOT EXISTS (SELECT FROM perdure_runs WHERE tenant = $1 AND id = $3)
+), session AS (
+    INSERT INTO perdure_sessions AS stored
+        (tenant, user_id, app_id, id, last_position, active_run_id, created_at, updated_at)
+    SELECT $1, $4, $5, $6, 1, $3, $7, $7 FROM unchanged
+    ON CONFLICT (tenant, user_id, app_id, id) DO UPDATE
+    SET last_position = stored.last_position + 1, active_run_id = $3, updated_at = $7
+    WHERE stored.active_run_id IS NULL
+    RETURNING last_position
+), run AS (
+    INSERT INTO perdure_runs (
+        tenant, id, root_id, user_id, app_id, session_id, position, created_at, queue, priority, agent, version,
+        started_by, request_hash, status, ready_at, worker_id, attempt, started_at, start_at, options, metadata, input,
+        last_event_id, revision, crashes, restarts,
+        input_tokens, output_tokens, cost_usd, unpriced_calls, working_seconds
+    )
+    SELECT $1, $3, $3, $4, $5, $6, last_position, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19,
+        $20, $21, $22, 1, 0, 0, 0, 0, 0, 0, 0, 0
+    FROM session
+    RETURNING position
+), event AS (
+    INSERT INTO perdure_events (tenant, root_id, id, type, at, data) SELECT $1, $3, 1, 'run.queued', $7, '{}' FROM run
+)
+SELECT $23::int, position FROM run
+"""
+
+_COMMIT = """
+run AS (
+    UPDATE perdure_runs
+    SET revision = revision + 1, crashes = crashes * $5, last_event_id = last_event_id + cardinality($18::text[]),
+        input_tokens = input_tokens + $6, output_tokens = output_tokens + $7, cost_usd = cost_usd + $8,
+        unpriced_calls = unpriced_calls + $9, working_seconds = working_seconds + $10 {changes}
+    WHERE tenant = $1 AND id = (
+        SELECT id FROM perdure_runs
+        WHERE tenant = $1 AND id = $2 AND status = 'running' AND attempt = $3 AND revision = $4 {conditions}
+        FOR NO KEY UPDATE SKIP LOCKED
+    )
+    RETURNING tenant, id, last_event_id, input_tokens, output_tokens, cost_usd, unpriced_calls, working_seconds
+), step AS (
+    INSERT INTO perdure_steps AS stored (tenant, run_id, seq, kind, name, status, started_at, finished_at, data)
+    SELECT run.tenant, run.id, new.*
+    FROM run, unnest($11::int[], $12::text[], $13::text[], $14::text[], $15::timestamptz[], $16::timestamptz[],
+                     $17::text[]) AS new
+    ON CONFLICT (tenant, run_id, seq) DO UPDATE
+    SET kind = excluded.kind, name = excluded.name, status = excluded.status, started_at = excluded.started_at,
+        finished_at = excluded.finished_at, data = excluded.data
+    WHERE stored.status <> 'finished'
+), event AS (
+    INSERT INTO perdure_events (tenant, root_id, id, type, at, data)
+    SELECT run.tenant, run.id, run.last_event_id - cardinality($18::text[]) + new.place, new.type, new.at, new.data
+    FROM run, unnest($18::text[], $19::timestamptz[], $20::text[]) WITH ORDINALITY AS new (type, at, data, place)
+), charge AS (
+    INSERT INTO perdure_usage_charges
+        (tenant, id, day, user_id, agent, model, calls, input_tokens, output_tokens, nanodollars, unpriced_calls)
+    SELECT run.tenant, new.*
+    FROM run, json_to_recordset($21::text::json) AS new (
+        id text, day date, user_id text, agent text, model text,
+        calls bigint, input_tokens bigint, output_tokens bigint, nanodollars bigint, unpriced_calls bigint
+    )
+)"""
+
+STEPS = f"WITH {_COMMIT.format(changes='', conditions='')} SELECT $22::int FROM run"
+
+_ENDING = ", status = $22, finished_at = $23, output = $24, parsed = $25, error = $26, worker_id = NULL"
+_THIS_SESSION = "tenant = $1 AND user_id = $27 AND app_id = $28 AND id = $29"
+# The plain case: no run waits behind it in its session, and no hook may want to hear of it.
+FINISH = f"""
+WITH last_in_session AS MATERIALIZED (
+    SELECT FROM perdure_sessions
+    WHERE {_THIS_SESSION} AND active_run_id = $2 AND last_position = $30
+        AND NOT EXISTS (SELECT FROM perdure_hooks WHERE tenant = $1 AND enabled)
+        AND NOT EXISTS (SELECT FROM perdure_hooks WHERE tenant = '' AND queue = $31 AND enabled)
+    FOR NO KEY UPDATE SKIP LOCKED
+), {_COMMIT.format(changes=_ENDING, conditions="AND EXISTS (SELECT FROM last_in_session)")}, session AS (
+    UPDATE perdure_sessions SET active_run_id = NULL, updated_at = $23
+    WHERE {_THIS_SESSION} AND EXISTS (SELECT FROM run)
+)
+SELECT $32::int, last_event_id, input_tokens, output_tokens, cost_usd, unpriced_calls, working_seconds FROM run
+"""
+
+
+def of_start(run: RunRow, tenant_revision: str) -> Values:
+    sent = dumps(run.options), dumps(run.metadata), dumps(run.input)
+    values = (
+        *(run.tenant, tenant_revision, run.id, run.user_id, run.app_id, run.session_id, run.created_at),
+        *(run.queue, run.priority, run.agent, run.version, run.started_by, run.request_hash),
+        *(run.status, run.ready_at, run.worker_id, run.attempt, run.started_at, run.start_at, *sent),
+    )
+    return values, sum(map(len, sent))
+
+
+def of_steps(commit: Commit) -> Values:
+    run, steps, events, spent = commit.run, commit.steps, commit.events, commit.spent
+    step_data, event_data = [dumps(step.data) for step in steps], [dumps(event.data) for event in events]
+    charges = [vars(each) | {"day": each.day.isoformat()} for each in commit.writes if isinstance(each, Charge)]
+    values = (
+        *(run.tenant, run.id, run.attempt, run.revision, int(not commit.is_progress)),
+        *(spent.input_tokens, spent.output_tokens, spent.cost_usd, spent.unpriced_calls, spent.working_seconds),
+        [step.seq for step in steps],
+        [step.kind for step in steps],
+        [step.name for step in steps],
+        [step.status for step in steps],
+        [step.started_at for step in steps],
+        [step.finished_at for step in steps],
+        step_data,
+        [event.type for event in events],
+        [event.at for event in events],
+        event_data,
+        dumps(charges) if charges else "[]",
+    )
+    return values, 300 * len(charges) + sum(map(len, step_data)) + sum(map(len, event_data))
+
+
+def of_finish(commit: Commit, ending: Ending) -> Values:
+    """The commit's last event is the ending's."""
+    run, (values, chars) = commit.run, of_steps(commit)
+    result = [None if each is None else dumps(each) for each in (ending.output, ending.parsed, ending.error)]
+    session = run.user_id, run.app_id, run.session_id, run.position
+    values = (*values, ending.status, commit.events[-1].at, *result, *session, run.queue)
+    return values, chars + sum(len(each) for each in result if each)

@@ -1,0 +1,159 @@
+"""The single statements that Postgres runs in groups, against the transactions that they stand in for."""
+
+import asyncio
+from itertools import pairwise
+
+import asyncpg
+import pytest
+
+from perdure import faults
+from perdure.db.grouping import Grouping
+from perdure.errors import Conflict, Forbidden, Unavailable
+from perdure.requests import RunRequest
+from perdure.runs.group_commit import GroupCommit
+from perdure.tenants import administration
+from tests.support import shop
+from tests.support.engine import OPS
+from tests.support.postgres import query
+from tests.support.scripts import call, say, script
+from tests.support.waiting import async_until
+
+on_postgres = pytest.mark.parametrize("database_url", ["postgres"], indirect=True)
+LOOKUP = call("lookup", order="A")
+_OWN_TO_A_RUN = ("id", "run_id", "root_id", "session_id", "at", "working_seconds")
+
+
+async def test_a_group_that_fails_leaves_each_write_to_try_alone():
+    groups, applied = [], []
+
+    async def write(group):
+        groups.append(group)
+        if "poison" in group:
+            raise ValueError
+        return {place: item for place, item in enumerate(group) if item != "refused"}
+
+    send = Grouping(write).send
+    assert await asyncio.gather(*(send(item, 0, applied.append) for item in ("a", "poison"))) == [False, False]
+    sizes = {"b": 0, "refused": 0, "huge": 10**6, "c": 0}
+    results = await asyncio.gather(*(send(item, size, applied.append) for item, size in sizes.items()))
+    assert (results, applied) == ([True, False, True, True], ["b", "huge", "c"])
+    assert groups[1:] == [["b", "refused"], ["huge"], ["c"]]
+
+
+@pytest.fixture
+async def engine(engines, ledger):
+    """It has met its tenant, as it must have before a start can be grouped."""
+    engine = await engines.start(tools=[shop.lookup])
+    for _ in range(2):
+        await engine.run(say("Hello."))
+    await async_until(lambda: not engine.runtime.worker._slots, "the worker to let go")
+    return engine
+
+
+@pytest.fixture
+def grouped(monkeypatch):
+    """Whether each start and each end was applied as a single statement."""
+    outcomes = []
+
+    def noting(real):
+        async def noted(*args):
+            outcomes.append(await real(*args))
+            return outcomes[-1]
+
+        return noted
+
+    for name in ("try_start", "try_finish"):
+        monkeypatch.setattr(GroupCommit, name, noting(getattr(GroupCommit, name)))
+    return outcomes[-1]
+
+        monkeypatch.setattr(GroupCommit, name, noting)
+    return outcomes
+
+
+def stored(url, run):
+    def rows(table, column, value, order="1"):
+        found = query(url, f"SELECT to_jsonb(t) FROM perdure_{table} t WHERE {column} = '{value}' ORDER BY {order}")
+        return [{k: v is None if k in _OWN_TO_A_RUN or k.endswith("_at") else v for k, v in r.items()} for [r] in found]
+
+    [row] = rows("runs", "id", run.id)
+    row.pop("revision")  # how many commits carry only events depends on timing
+    steps, events = rows("steps", "run_id", run.id, "seq"), rows("events", "root_id", run.id, "id")
+    return row, rows("sessions", "id", run.session_id), steps, events
+
+
+@on_postgres
+@pytest.mark.parametrize("turns", [[LOOKUP, say("Nul \0 and \u00e9.")], [LOOKUP] * 40])
+async def test_they_store_what_the_transactions_do(engine, database_url, grouped, monkeypatch, turns):
+    fields = {"user_id": "ann", "app_id": "web", "metadata": {"a": [1]}, "priority": 3}
+    for _ in range(2):  # a new session, then an idle one
+        together = await engine.run(*turns, session_id="one", **fields)
+    await async_until(lambda: len(grouped) == 4, "the last end")
+    assert all(grouped)
+    assert together == await engine.get(together.id)
+
+    async def never(*_):
+        return False
+
+    monkeypatch.setattr(GroupCommit, "try_start", never)
+    monkeypatch.setattr(GroupCommit, "try_finish", never)
+    for _ in range(2):
+        alone = await engine.run(*turns, session_id="other", **fields)
+    assert stored(database_url, together) == stored(database_url, alone)
+
+
+@on_postgres
+async def test_runs_that_arrive_together_in_one_session_take_turns(engine, grouped):
+    runs = await asyncio.gather(*(engine.submit(LOOKUP, session_id="s") for _ in range(5)))
+    assert grouped[:5] == [True, False, False, False, False]
+    ended = sorted([await engine.ended(run.id) for run in runs], key=lambda run: run.started_at)
+    assert [run.status for run in ended] == ["completed"] * 5
+    assert all(earlier.finished_at <= later.started_at for earlier, later in pairwise(ended))
+
+
+@on_postgres
+async def test_twins_in_one_group_make_one_run(engine):
+    def submit(text):
+        return engine.runtime.submit(OPS, RunRequest(agent="main", input=script(say(text))), idempotency_key="k")
+
+    first, twin, other = await asyncio.gather(submit("a"), submit("a"), submit("b"), return_exceptions=True)
+    assert (first[0].id, first[1], twin[1]) == (twin[0].id, True, False)
+    assert isinstance(other, Conflict)
+
+
+@on_postgres
+async def test_a_start_obeys_what_another_process_has_just_changed(engine, engines, grouped):
+    other = await engines.start(work=0)
+    await other.database.transact(administration.set_suspended, OPS.tenant, True)
+    with pytest.raises(Forbidden):
+        await engine.submit(say("Hello."))
+    assert grouped == [False]
+
+
+@on_postgres
+async def test_a_locked_session_holds_up_no_other_start(engine, database_url):
+    await engine.run(say("Hello."), session_id="locked")
+    holder = await asyncpg.connect(database_url)
+    try:
+        async with holder.transaction():
+            await holder.execute("SELECT FROM perdure_sessions WHERE id = 'locked' FOR UPDATE")
+            held = asyncio.create_task(engine.run(say("Late."), session_id="locked"))
+            assert (await asyncio.create_task(engine.run(say("Free.")))).output == "Free."
+            assert not held.done()
+    finally:
+        await holder.close()
+    assert (await held).output == "Late."
+
+
+@on_postgres
+async def test_a_start_whose_answer_is_lost_is_found_and_run_once(engine, ledger, database_url, monkeypatch):
+    losses = [Unavailable("gone")]
+
+    def lose(point):
+        if point == "submit.after_commit" and losses:
+            raise losses.pop()
+
+    monkeypatch.setattr(faults, "hooks", [lose])
+    run, created = await engine.runtime.submit(OPS, RunRequest(agent="main", input=script(LOOKUP)))
+    await engine.ended(run.id)
+    assert (created, losses, ledger.count("lookup")) == (True, [], 1)
+    assert query(database_url, "SELECT count(*), max(attempt) FROM perdure_runs") == [(3, 1)]
