@@ -13,10 +13,11 @@ from perdure.operations.memories import Whose
 from perdure.runs import rows
 from perdure.runs.commits import Spent
 from perdure.tenants.store import ensure_tenant
+from perdure.worker.jobs import extraction
 from tests.api.support import on_sqlite
 from tests.limits.support import charge, limit, suspend, used
 from tests.memory.support import Model, held, job_when, memories_of, prompt, texts
-from tests.support.engine import OPS
+from tests.support.engine import OPS, person
 from tests.support.waiting import async_until
 
 FACTS = {"memory": {"auto_remember": True}}
@@ -164,3 +165,19 @@ async def test_a_late_charge_is_kept_only_for_those_who_remain(engines, gone, bi
         await database.transact(ensure_tenant, "acme")
     assert not await database.transact(jobs.settle, job, jobs.Result(found=0), Spent(), [charge()])
     assert [row.user_id for row in (await used(database, "user_id")).data] == billed
+
+
+@on_sqlite
+async def test_backlogs_of_jobs_do_not_keep_another_tenant_waiting(engines, monkeypatch):
+    monkeypatch.setattr(extraction, "_AT_ONCE", 4)
+    monkeypatch.setattr(extraction, "_AT_ONCE_FOR_A_TENANT", 2)
+    replies = [held(OSLO) for _ in range(7)]
+    model = Model(*replies)
+    engine = await engines.start(model=model, config=FACTS)
+    for tenant in ("big", "large") * 3:
+        await engine.run(input=f"From {tenant}", user_id="ann", who=person(tenant=tenant))
+    await async_until(lambda: len(model.extractions) == 4, "every place to be taken")
+    await engine.run(input="From small", user_id="ann", who=person(tenant="small"))
+    replies[0][0].set()
+    await async_until(lambda: len(model.extractions) == 5, "the next job")
+    assert "From small" in model.extractions[4][1]["content"]

@@ -144,11 +144,11 @@ class ListStore:
 
     def _check(self):
         if self.is_down:
-            raise OSError("password=hunter2")
+            raise ValueError("password=hunter2")
 
 
 @on_sqlite
-async def test_a_store_and_an_extractor_of_ones_own(engines):
+async def test_a_store_and_an_extractor_of_ones_own(engines, caplog):
     async def extractor(conversation, ask):
         return [f"Said {conversation[0]['content']}"]
 
@@ -158,7 +158,8 @@ async def test_a_store_and_an_extractor_of_ones_own(engines):
     engine = await engines.start(model=Model(), config={"memory": memory})
     run = await engine.run(input="zebra", user_id="ann")
     assert "memory.unavailable" in [event.type for event in await engine.events(run.id)]
-    assert (await job_when(engine, run, lambda job: job.problem)).problem == "It raised OSError"
+    assert (await job_when(engine, run, lambda job: job.problem)).problem == "It raised ValueError"
+    assert "hunter2" not in caplog.text
     store.is_down = False
     engine.database.clock.advance(60)
     await job_when(engine, run, lambda job: job.kind == "store" and job.status == "completed")

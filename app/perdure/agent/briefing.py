@@ -64,6 +64,7 @@ async def _recalled(execution: Execution) -> list[Memory]:
     except Unavailable:
         raise
     except Exception as error:  # a store that is down must not take the agent with it
-        log.warning("Run %s goes on without its user's memory: %r", run.id, error)
+        log.warning("Run %s goes on without its user's memory, whose store raised %s", run.id, type(error).__name__)
+        log.debug("The memory store raised", exc_info=True)
         execution.recorder.emit("memory.unavailable", error=type(error).__name__)
         return []

@@ -39,10 +39,10 @@ async def run(services: Services, queue: str) -> None:
         if not task.cancelled() and (error := task.exception()):
             log.error("A job could not be settled, and will be tried again", exc_info=error)
 
-    async def fill() -> None:
-        full = [tenant for tenant, count in Counter(busy.values()).items() if count >= _AT_ONCE_FOR_A_TENANT]
+    async def fill(most_for_a_tenant: int) -> None:
+        full = [tenant for tenant, count in Counter(busy.values()).items() if count >= most_for_a_tenant]
         for tenant, id in await jobs.due(database, queue, _AT_ONCE - len(busy), full):
-            if [*busy.values()].count(tenant) >= _AT_ONCE_FOR_A_TENANT:
+            if [*busy.values()].count(tenant) >= most_for_a_tenant:
                 wake.set()  # to look past this tenant's
                 continue
             times = database.settings.lease_seconds, config.improvement.idle_after
@@ -52,7 +52,9 @@ async def run(services: Services, queue: str) -> None:
 
     async def look() -> float:
         with contextlib.suppress(Unavailable):
-            await fill()
+            if busy:  # those with none under way go first, or a few backlogs would take every place
+                await fill(1)
+            await fill(_AT_ONCE_FOR_A_TENANT)
         return pause
 
     try:
@@ -94,14 +96,19 @@ async def _outcome(attempt: Attempt, job: JobRow) -> Result:
     try:
         async with asyncio.timeout(_LONGEST_ATTEMPT):
             return await attempt.work()
-    except ModelError as error:
+    except (Exception, SystemExit) as error:
+        return _after(job, error)
+
+
+def _after(job: JobRow, error: BaseException) -> Result:
+    if isinstance(error, ModelError):
         return _failure(job, str(error), again=error.retryable, after=error.retry_after or 0)
-    except ValueError as error:
+    if isinstance(error, ValueError) and job.kind != "store":
         count = job.payload.get("useless", 0) + 1
         return _failure(job, f"A useless reply: {error}", again=count < MAX_USELESS_REPLIES, useless=count)
-    except (Exception, SystemExit) as error:  # the database, or the user's own store or extractor
-        log.debug("The %s job of run %s raised", job.kind, job.run_id, exc_info=True)
-        return _failure(job, f"It raised {type(error).__name__}", again=True)
+    # From the database, or the user's own store or extractor. Tenants read the problem, so it has only the kind.
+    log.debug("The %s job of run %s raised", job.kind, job.run_id, exc_info=error)
+    return _failure(job, f"It raised {type(error).__name__}", again=True)
 
 
 def _failure(job: JobRow, problem: str, *, again: bool, after: float = 0, **noted: int) -> Result:
