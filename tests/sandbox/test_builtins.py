@@ -4,7 +4,6 @@ import subprocess
 import sys
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
 import psutil
 import pytest
@@ -13,7 +12,6 @@ import uvloop
 from perdure.capabilities.base import ToolError
 from perdure.capabilities.builtins import builtin_tools
 from perdure.capabilities.sandbox import Job, LocalExecutor, Outcome
-from perdure.capabilities.sandbox.runner import Runner
 from perdure.capabilities.skills import Skill
 from perdure.db.scope import Scope
 from perdure.errors import ConfigError
@@ -104,12 +102,12 @@ async def test_nothing_outlives_an_exit_or_a_cancel(database, executor):
     assert await workspace.list() == []
 
 
-async def test_a_command_with_too_many_processes_is_stopped(executor, tmp_path):
-    tree, run = Tree(), Runner(SandboxSpec(executor=executor)).executor.run
-    job = partial(Job, workdir=tmp_path, timeout=20, max_memory=2**30, max_output=1000, max_processes=10)
-    few = await run(job(argv=("/bin/bash", "-c", f"{tree.spawn} sleep 0.3")))
-    many = await run(job(argv=("/bin/bash", "-c", f"{tree.spawn * 8} wait")))
-    assert (few.stopped_by, many.stopped_by, tree.alive()) == (None, "processes", 0)
+@sqlite_only
+async def test_a_command_with_too_many_processes_is_stopped(database, executor):
+    workspace, bash, tree = await new_workspace(database), shell(executor, max_processes=10), Tree()
+    assert await call(bash, workspace, command=f"{tree.spawn} sleep 0.3") == "[exit code 0]"
+    assert "too many processes" in await call(bash, workspace, command=f"{tree.spawn * 8} wait")
+    assert not tree.alive()
 
 
 def test_standard_streams_can_be_opened_by_name_under_uvloop(tmp_path):

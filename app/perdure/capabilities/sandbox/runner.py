@@ -61,6 +61,7 @@ class Runner:
                     timeout=seconds,
                     max_memory=self._spec.max_memory,
                     max_output=self._spec.max_output,
+                    max_processes=self._spec.max_processes,
                     network=bool(self._spec.network),
                 )
                 outcome = await self.executor.run(job)
