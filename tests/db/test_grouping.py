@@ -64,9 +64,6 @@ def grouped(monkeypatch):
 
     for name in ("try_start", "try_finish"):
         monkeypatch.setattr(GroupCommit, name, noting(getattr(GroupCommit, name)))
-    return outcomes[-1]
-
-        monkeypatch.setattr(GroupCommit, name, noting)
     return outcomes
 
 

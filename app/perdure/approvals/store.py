@@ -2,11 +2,11 @@
 
 from datetime import datetime
 
-from sqlalchemy import ColumnElement, insert
+from sqlalchemy import ColumnElement, bindparam, insert
 
 from perdure.approvals.policy import allowed_decisions
 from perdure.db.paging import newest_first
-from perdure.db.scope import Scope
+from perdure.db.scope import BOUND, Scope
 from perdure.db.tables.runs import approvals, runs
 from perdure.db.transaction import Reader, Transaction
 from perdure.errors import NotFound
@@ -16,6 +16,11 @@ from perdure.spec.gate import Gate
 from perdure.text import Json, printable
 
 _OPEN = approvals.c.settled_at.is_(None)
+_THIS = approvals.c.id == bindparam("of_approval")
+_INSERT = insert(approvals)
+_SAVE = BOUND.update(approvals).where(_THIS, _OPEN)
+_GET = BOUND.select(approvals).where(_THIS)
+_OPEN_IN_ONE = BOUND.select(approvals).where(approvals.c.root_id == bindparam("of_root"), _OPEN)
 
 
 def _from_row(row: Json, now: datetime | None) -> Approval:
@@ -35,29 +40,30 @@ def _to_row(approval: Approval) -> Json:
 
 
 async def add(tx: Transaction, tenant: str, approval: Approval) -> None:
-    await tx.execute(insert(approvals), {"tenant": tenant, **_to_row(approval)})
+    await tx.execute(_INSERT, {"tenant": tenant, **_to_row(approval)})
 
 
 async def save(tx: Transaction, tenant: str, approval: Approval) -> None:
-    if (
-        await tx.execute(Scope(tenant).update(approvals).where(approvals.c.id == approval.id, _OPEN), _to_row(approval))
-        != 1
-    ):
+    if await tx.execute(_SAVE, {"of_tenant": tenant, "of_approval": approval.id, **_to_row(approval)}) != 1:
         raise AssertionError(f"approval {approval.id} was settled without its run's lock")
 
 
 async def get(reader: Reader, scope: Scope, approval_id: str, *, as_recorded: bool = False) -> Approval:
-    query = scope.select(approvals).where(approvals.c.id == approval_id)
-    if not is_slug(approval_id) or not (row := await reader.first(query)):
+    key = {"of_tenant": scope.tenant, "of_approval": approval_id}
+    row = await reader.first(_GET, key) if is_slug(approval_id) else None
+    if row is None or scope.user_id not in (None, row["user_id"]):
         raise NotFound(f"There is no approval '{printable(approval_id[:60])}'")
     return _from_row(row, None if as_recorded else reader.now)
 
 
 async def open_in(reader: Reader, tenant: str, root_ids: list[str], *, as_recorded: bool = False) -> list[Approval]:
     """The pending approvals of these trees of runs, in the order of asking."""
-    query = Scope(tenant).select(approvals).where(approvals.c.root_id.in_(root_ids), _OPEN)
+    if len(root_ids) == 1:
+        rows = await reader.all(_OPEN_IN_ONE, {"of_tenant": tenant, "of_root": root_ids[0]})
+    else:
+        rows = await reader.all(Scope(tenant).select(approvals).where(approvals.c.root_id.in_(root_ids), _OPEN))
     # Sorted here: with ORDER BY, SQLite would walk all of the tenant's approvals by date.
-    rows = sorted(await reader.all(query), key=lambda row: (row["created_at"], row["run_id"], row["step"]))
+    rows.sort(key=lambda row: (row["created_at"], row["run_id"], row["step"]))
     found = (_from_row(row, None if as_recorded else reader.now) for row in rows)
     return [approval for approval in found if approval.status == "pending"]
 

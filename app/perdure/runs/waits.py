@@ -18,6 +18,9 @@ _PARKED_ON_AGAIN = {"timer", "signal"}
 _OF_RUN = waits.c.run_id == bindparam("of_run")
 _THIS = _OF_RUN & (waits.c.seq == bindparam("of_seq"))
 _LIST = BOUND.select(waits, *waits.c["seq", "kind", "subject", "due_at"]).where(_OF_RUN).order_by(waits.c.seq)
+_INSERT = insert(waits)
+_SETTLE = BOUND.delete(waits).where(_THIS).returning(waits.c.kind)
+_CLEAR = BOUND.delete(waits).where(_OF_RUN)
 _DUE = (
     select(*waits.c["tenant", "run_id", "seq"])
     .where(waits.c.due_at <= bindparam("now"))
@@ -36,7 +39,7 @@ class Wait:
 
 async def add(tx: Transaction, run: RunRow, new: list[Wait]) -> None:
     if new:
-        await tx.execute(insert(waits), [{"tenant": run.tenant, "run_id": run.id, **asdict(wait)} for wait in new])
+        await tx.execute(_INSERT, [{"tenant": run.tenant, "run_id": run.id, **asdict(wait)} for wait in new])
 
 
 async def of_run(reader: Reader, run: RunRow) -> list[Wait]:
@@ -45,7 +48,7 @@ async def of_run(reader: Reader, run: RunRow) -> list[Wait]:
 
 async def settle(tx: Transaction, run: RunRow, seq: int) -> None:
     """The caller holds the run's lock."""
-    settled = await tx.scalar(BOUND.delete(waits).where(_THIS).returning(waits.c.kind), {**run.key, "of_seq": seq})
+    settled = await tx.scalar(_SETTLE, {**run.key, "of_seq": seq})
     if settled is None:
         return
     if left := {wait.kind for wait in await of_run(tx, run)}:
@@ -69,7 +72,7 @@ async def postpone(tx: Transaction, run: RunRow, seq: int, due_at: datetime | No
 
 
 async def clear(tx: Transaction, run: RunRow) -> None:
-    await tx.execute(BOUND.delete(waits).where(_OF_RUN), run.key)
+    await tx.execute(_CLEAR, run.key)
 
 
 async def due(reader: Reader, limit: int) -> list[tuple[str, str, int]]:

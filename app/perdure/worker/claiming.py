@@ -40,6 +40,7 @@ class Claimer:
         self._database, self._worker_id = database, worker_id
         self._free_slots, self._running, self._start = free_slots, running, start
         self._last_tenant = ""
+        self._few_tenants = True
         self._resting_until: dict[str, float] = {}
 
     async def fill(self, wanted: Wanted, only_tenant: str | None, interrupted: Callable[[], bool]) -> bool:
@@ -53,7 +54,7 @@ class Claimer:
         suspects_left: bool | None = None
         while free := self._free_slots():
             passed_before = len(passed_over)
-            tenants = await claims.tenants_with_work(self._database, wanted, self._last_tenant, free + passed_before)
+            tenants = await self._tenants_in_turn(wanted, free + passed_before)
             if not (
                 tenants := [t for t in ([only_tenant] if only_tenant and tenants else tenants) if t not in passed_over]
             ):
@@ -69,9 +70,22 @@ class Claimer:
                 if wanted.refused_versions and not claimed:
                     now = time.monotonic()
                     self._resting_until[tenant] = now + min((now - began) * _REST_FACTOR, _LONGEST_REST)
+            if self._few_tenants and passed_over.issuperset(tenants):
+                return suspects_left
             if len(passed_over) == passed_before and interrupted():
                 break
         return True
+
+    async def _tenants_in_turn(self, wanted: Wanted, limit: int) -> list[str]:
+        """While all of them fit under the limit, one query from the start does, and the turn is found here."""
+        last, found = self._last_tenant, None
+        if self._few_tenants:
+            found = await claims.tenants_with_work(self._database, wanted, "", limit)
+            found.sort(key=lambda tenant: (tenant <= last, tenant))
+        if found is None or len(found) == limit:
+            found = await claims.tenants_with_work(self._database, wanted, last, limit)
+        self._few_tenants = len(found) < limit
+        return found
 
     async def _claim_suspects(self, wanted: Wanted) -> bool:
         """Return whether any had to be left."""

@@ -60,8 +60,12 @@ async def admit(call: Call) -> Admitted | Progress:
 
 
 async def read_approval(call: Call) -> Approval:
+    known, approval_id = call.approval, call.step.data["approval_id"]
+    if known and known.id == approval_id and known.status == "approved":  # which is final
+        return known
     database, scope = call.execution.database, Scope(call.execution.run.tenant)
-    return await call.execution.persist(lambda: approvals.get(database, scope, call.step.data["approval_id"]))
+    call.approval = await call.execution.persist(lambda: approvals.get(database, scope, approval_id))
+    return call.approval
 
 
 async def _approval_of_these_arguments(call: Call) -> Approval | None:

@@ -24,7 +24,7 @@ from perdure.capabilities.base import Tool, ToolContext
 from perdure.ids import new_id
 from perdure.operations.announcing import announce_execution
 from perdure.operations.parking import Need, Question, Timer
-from perdure.records import ApprovalKind
+from perdure.records import Approval, ApprovalKind
 from perdure.runs.events import NewEvent
 from perdure.runs.journal import StepRow
 from perdure.spec.gate import Gate
@@ -61,6 +61,8 @@ class Call:
         self.name: str = function["name"]
         self.raw_arguments: str = function["arguments"]
         self.is_new = seq not in execution.steps
+        self.approval: Approval | None = None
+        """As it was last read."""
         self.step = execution.steps.get(seq) or StepRow(
             seq, "tool", shortened(printable(self.name), 200), "started", self.now, None, {"turn": turn}
         )
