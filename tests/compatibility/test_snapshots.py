@@ -1,0 +1,57 @@
+"""Perdure's public surface is what its snapshots say. docs/compatibility.md tells what to do when it is not."""
+
+import ast
+import re
+
+import pytest
+
+import perdure
+from perdure.library.declaration import _KEYS
+from perdure.requests import RunRequest
+from perdure.types import AgentOptions, RunOptions
+from tests.compatibility.recording import objection
+from tests.compatibility.surfaces import FOR_THE_ENGINE, PUBLIC_MODULES, SNAPSHOTS, SURFACES, python_api
+from tests.support.environment import REPOSITORY
+
+
+@pytest.mark.parametrize("name", SURFACES)
+def test_the_surface_is_as_recorded(name):
+    if problem := objection(SNAPSHOTS / f"{name}.json", SURFACES[name]()):
+        pytest.fail(problem, pytrace=False)
+
+
+def test_every_type_in_a_public_signature_is_public():
+    assert python_api().unexported == set()
+
+
+def test_type_checkers_see_the_names_that_are_imported_on_first_use():
+    tree = ast.parse((REPOSITORY / "app/perdure/__init__.py").read_text())
+    (block,) = (node.body for node in tree.body if isinstance(node, ast.If))
+    declared = {each.name: node.module for node in block if isinstance(node, ast.ImportFrom) for each in node.names}
+    assert declared == {name: getattr(perdure, name).__module__ for name in perdure.__all__}
+    assert sorted(" ".join(perdure._MODULES.values()).split()) == sorted(perdure.__all__)
+
+
+def test_type_checkers_know_the_keywords_that_pass_through():
+    of_a_server, positional = {"version", "serve", "studio"}, {"model", "system_prompt", "tools", "approvals"}
+    assert set(_KEYS) - AgentOptions.__annotations__.keys() == of_a_server | positional
+    assert RunRequest.model_fields.keys() - RunOptions.__annotations__.keys() == {"agent", "input"}
+
+
+def test_what_users_copy_from_imports_only_what_is_public():
+    files = [REPOSITORY / "README.md", *(REPOSITORY / "docs").glob("*.md")]
+    files += [
+        file for top in ("examples", "plugins", "app/perdure/cli/starter") for file in REPOSITORY.glob(f"{top}/**/*.py")
+    ]
+    internal = [
+        f"{file.relative_to(REPOSITORY)}: {module}"
+        for file in files
+        for module in re.findall(r"^\s*(?:from|import) (perdure[\w.]*)", file.read_text(encoding="utf-8"), re.MULTILINE)
+        if module not in PUBLIC_MODULES
+    ]
+    assert internal == []
+
+
+def test_the_manual_names_the_members_that_are_not_public():
+    page = (REPOSITORY / "docs/compatibility.md").read_text(encoding="utf-8")
+    assert [name for name in FOR_THE_ENGINE if not re.search(rf"[`.]{name.partition('.')[2]}`", page)] == []
