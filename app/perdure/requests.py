@@ -19,7 +19,7 @@ from pydantic import (
 from perdure.errors import InvalidRequest
 from perdure.ids import SLUG_PATTERN, Label
 from perdure.spec.gate import DecisionKind
-from perdure.text import Json, dumps, plain_json, printable, shortened
+from perdure.text import Json, plain_json_within, printable, shortened
 
 R = TypeVar("R", bound="Request")
 
@@ -30,13 +30,7 @@ MAX_MESSAGE_CHARS = 1_000_000
 
 
 def _json_within(limit: int) -> BeforeValidator:
-    def checked(value: Any) -> Any:
-        value = plain_json(value)
-        if len(value if isinstance(value, str) else dumps(value)) > limit:
-            raise ValueError(f"is longer than {limit:,} characters")
-        return value
-
-    return BeforeValidator(checked)
+    return BeforeValidator(lambda value: plain_json_within(limit, value))
 
 
 def _content(value: str | list[Json]) -> str | list[Json]:

@@ -56,5 +56,13 @@ def plain_json(value: T) -> T:
         raise ValueError(f"is not plain JSON: {error}") from None
 
 
+def plain_json_within(limit: int, value: T) -> T:
+    """`plain_json`, of at most this many characters."""
+    value = plain_json(value)
+    if len(value if isinstance(value, str) else dumps(value)) > limit:
+        raise ValueError(f"is longer than {limit:,} characters")
+    return value
+
+
 def shortened(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"

@@ -101,7 +101,7 @@ async def test_a_bad_address_is_one_clear_error_and_spends_no_key(empty_sqlite_u
             ({"host": "127.0.0.1", "port": 0, "root_path": "/a b"}, "root path"),
         ]:
             with pytest.raises(ConfigError, match=expected):
-                await serve(CONFIG, load_settings(database_url=empty_sqlite_url), **address)
+                await serve(CONFIG, load_settings(database_url=empty_sqlite_url), asyncio.Event(), **address)
     assert "pdk_" not in capsys.readouterr().out
 
 
@@ -114,7 +114,8 @@ async def test_the_api_is_up_before_its_worker_and_stops_if_that_fails(sqlite_ur
 
     monkeypatch.setattr(Models, "warm", warm)
     port = free_port()
-    serving = asyncio.create_task(serve(CONFIG, load_settings(database_url=sqlite_url), host="127.0.0.1", port=port))
+    settings = load_settings(database_url=sqlite_url)
+    serving = asyncio.create_task(serve(CONFIG, settings, asyncio.Event(), host="127.0.0.1", port=port))
     await asyncio.sleep(0)
     async with httpx.AsyncClient(trust_env=False, timeout=30) as client:
         assert (await client.get(f"http://127.0.0.1:{port}/readyz")).is_success

@@ -131,23 +131,24 @@ def test_ctrl_c_finishes_the_step_and_says_how_to_go_on(perdure, deployment):
     assert deployment.ledger.count("ship") == 1
 
 
-@pytest.mark.parametrize("impatient", [False, True])
-def test_a_worker_drains_on_a_signal_and_exits_at_once_on_a_second(perdure, deployment, impatient):
+@pytest.mark.parametrize(("service", "impatient"), [("worker", False), ("worker", True), ("serve", True)])
+def test_a_drain_outlasts_another_sigterm_but_not_ctrl_c(perdure, deployment, service, impatient):
     run, approval = perdure.park()
     deployment.ledger.hold("refund")
     perdure("approvals", "approve", approval)
-    worker = deployment.worker()
+    process = getattr(deployment, service)()
     deployment.ledger.wait_for("refund")
-    assert httpx.get(f"{worker.url}/other", trust_env=False).status_code == 404
+    assert httpx.get(f"{process.url}/other", trust_env=False).status_code == 404
 
-    worker.terminate()
-    worker.wait_for_log("draining")
-    if impatient:
-        worker.terminate()
+    process.terminate()
+    process.wait_for_log("draining" if service == "worker" else "stopping")
+    process.terminate()
+    if impatient:  # a Ctrl-C just after the first signal is taken for the same keypress
+        until(lambda: process.send(signal.SIGINT) or not process.alive, "the process to end", interval=0.2)
     else:
         deployment.ledger.release("refund")
 
-    assert worker.wait() == (143 if impatient else 0), worker.log
+    assert process.wait() == (130 if impatient else 0), process.log
     assert perdure.json("runs", "steps", run)["data"][1]["status"] == ("started" if impatient else "finished")
 
 

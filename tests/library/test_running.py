@@ -239,7 +239,14 @@ async def test_bad_calls_name_their_fault(agents):
         (agent.resume(run.id, {run.approvals[0].id: "no"}), "true, false"),
         (agent.decide(run.approvals[0].id, "no"), "not a str"),
         (agent.approvals("open"), "status"),
+        (agent.approvals(limit=0), "limit"),
+        (agent.read_file(run.id, None), "name"),
+        (agent.upload(b"text", 5), "filename"),
+        (agent.signal(run.id, "go", idempotency_key=5), "idempotency_key"),
+        (agent.memory.wait("soon"), "timeout"),
     ]:
         with pytest.raises(InvalidRequest, match=fault):
             await bad
+    with pytest.raises(InvalidRequest, match="after"):
+        agent.follow(run.id, after="3")
     assert await agent.approvals() == run.approvals

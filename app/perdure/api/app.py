@@ -9,6 +9,7 @@ from starlette.routing import Match
 from starlette.types import Scope
 
 from perdure.api.auth import OPERATOR_PATH, Authenticator
+from perdure.api.body_room import BodyRoom
 from perdure.api.cors import allow_origins
 from perdure.api.entrance import Entrance
 from perdure.api.errors import HANDLERS, documented
@@ -38,6 +39,7 @@ class Api(FastAPI):
         self.runtime = runtime
         self.authenticator = Authenticator(runtime.database)
         self.followers = Followers(runtime.database, self.authenticator)
+        self.body_room = BodyRoom()
         self.add_middleware(Entrance, runtime=runtime, authenticator=self.authenticator, root_path=root_path)
         if origins := runtime.database.settings.cors_origins:
             allow_origins(self, origins)

@@ -16,6 +16,7 @@ from starlette.exceptions import HTTPException
 from perdure import errors
 from perdure.records import Record
 from perdure.requests import describe
+from perdure.runtime import Runtime
 from perdure.text import dumps, printable, shortened
 
 log = logging.getLogger(__name__)
@@ -95,6 +96,11 @@ def response_to(error: errors.PerdureError) -> Response:
 def _log_outage(cause: str, _period: int) -> None:
     """Each cause once a period, however many requests meet it."""
     log.warning("Requests are getting 503: %s", cause)
+
+
+def refuse_if_stopping(runtime: Runtime, advice: str) -> None:
+    if runtime.watcher.closing:
+        raise errors.Unavailable(f"The server is stopping; {advice}", code="draining")
 
 
 def no_route(method: str, path: str, hint: str = "") -> Response:

@@ -11,7 +11,7 @@ from starlette.types import Receive, Scope, Send
 
 from perdure.api.auth import OPERATOR_PATH
 from perdure.api.body import BODY, parse_json
-from perdure.api.body_room import BodyRoom
+from perdure.api.dependencies import OPERATOR_ONLY
 from perdure.api.errors import documented
 from perdure.errors import InvalidRequest
 from perdure.text import printable
@@ -22,6 +22,14 @@ _Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 def api_router(tag: str) -> APIRouter:
     """For routes under /v1, where a key is always needed. A route's function name is its operation id."""
     return APIRouter(prefix="/v1", tags=[tag], route_class=JsonRoute, responses=documented(401, 403, 422, 503))
+
+
+def operator_router() -> APIRouter:
+    """For routes that take the operator's key, and are served only when there is one."""
+    router = api_router("operator")
+    router.prefix = OPERATOR_PATH
+    router.dependencies.append(OPERATOR_ONLY)
+    return router
 
 
 class _ParsedRequest(Request):
@@ -50,11 +58,9 @@ class JsonRoute(APIRoute):
             body, app = request.scope[BODY], request.app
             if not body.may_be_large:
                 return await handle(request)
-            if not hasattr(app.state, "body_room"):
-                app.state.body_room = BodyRoom()
             tenant = (await app.authenticator.caller(request.scope)).who.tenant
             with ExitStack() as share:
-                body.on_growth = share.enter_context(app.state.body_room.share(tenant))
+                body.on_growth = share.enter_context(app.body_room.share(tenant))
                 share.callback(setattr, body, "on_growth", None)
                 return _Holding(await handle(request), share.pop_all())
 
@@ -72,7 +78,8 @@ class JsonRoute(APIRoute):
             return await handle(request)
 
         async def handle_json(original: Request) -> Response:
-            # `curl -d` calls JSON a form. Believing the body is safe here, since a cookie needs the CSRF header.
+            # `curl -d` calls JSON a form. A page on another site gains nothing by this: it can send a key only if it
+            # has one, and the sign-in cookie counts only with the CSRF header.
             MutableHeaders(scope=original.scope)["content-type"] = "application/json"
             request = _ParsedRequest(original.scope, original.receive)
             if raw := await request.body():

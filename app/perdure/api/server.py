@@ -13,7 +13,6 @@ from perdure.api.app import clean_root_path, create_app
 from perdure.api.chat.default_agent import set_default_agent
 from perdure.api.listening import allow_many_connections, listen, url_of
 from perdure.api.protocol import BoundedHeaders
-from perdure.api.stopping import on_stop_signal
 from perdure.api.studio import mount
 from perdure.runtime import DEFAULT_CONCURRENCY, Runtime
 from perdure.settings import Settings
@@ -32,6 +31,7 @@ _LISTENING_SHARE, _ANSWERING_SHARE = 0.5, 0.25
 async def serve(
     config: Config,
     settings: Settings,
+    stopping: asyncio.Event,
     *,
     host: str,
     port: int,
@@ -41,10 +41,9 @@ async def serve(
     studio: bool = False,
     agent: str | None = None,
 ) -> None:
-    """Serve until SIGTERM or SIGINT, drain, and return. Raises what kept the API or its worker from starting."""
+    """Serve until `stopping` is set, drain, and return. Raises what kept the API or its worker from starting."""
     root_path = clean_root_path(root_path)
-    stopping = asyncio.Event()
-    with on_stop_signal(stopping.set, settings.drain_seconds), listen(host, port) as listener:
+    with listen(host, port) as listener:
         allow_many_connections()
         async with contextlib.AsyncExitStack() as stack:
             async with _abandoned_when(stopping):
@@ -64,7 +63,7 @@ async def serve(
 class _HttpServer(uvicorn.Server):
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """Signals are ours. Uvicorn would stop before the worker has drained, and then die of the signal."""
+        """Signals are the command's. Uvicorn would stop before the worker has drained, and then die of the signal."""
         yield
 
 

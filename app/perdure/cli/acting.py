@@ -8,11 +8,11 @@ from collections.abc import AsyncIterator
 from sqlalchemy import select
 
 from perdure.db.database import Database
+from perdure.db.schema import open_database
 from perdure.db.tables.runs import approvals, runs
 from perdure.db.tables.tenants import keys, tenants
 from perdure.errors import Forbidden, InvalidRequest, NotFound, Unauthenticated
 from perdure.ids import checked_slug, is_slug
-from perdure.runtime import open_database
 from perdure.settings import load_settings
 from perdure.spec.problems import suggestion
 from perdure.tenants.keys import authenticate
@@ -24,11 +24,16 @@ Subject = tuple[str, str]
 """A kind of thing (`run`, `approval` or `key`), and its id."""
 
 
+def as_operator() -> contextlib.AbstractAsyncContextManager[Database]:
+    """For what concerns no one tenant."""
+    return open_database(load_settings())
+
+
 @contextlib.asynccontextmanager
 async def connected(
     tenant: str | None, key: str | None, about: Subject | None = None
 ) -> AsyncIterator[tuple[Database, Principal]]:
-    async with open_database(load_settings()) as database:
+    async with as_operator() as database:
         who = await principal(database, tenant, key, about)
         await require_tenant(database, who.tenant)
         yield database, who

@@ -2,14 +2,17 @@
 
 import importlib
 import pkgutil
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 from perdure.cli import commands
 
+_Command = Callable[..., None]
 
-def group(summary: str) -> typer.Typer:
+
+def _typer(summary: str) -> typer.Typer:
     # Typer's own tracebacks would show local variables, and with them secrets.
     return typer.Typer(
         help=summary,
@@ -21,8 +24,17 @@ def group(summary: str) -> typer.Typer:
     )
 
 
+def add_group(app: typer.Typer, name: str, summary: str, *members: _Command | tuple[str, _Command]) -> None:
+    """A command is named after its function, unless it comes with a name."""
+    group = _typer(summary)
+    for member in members:
+        own_name, function = member if isinstance(member, tuple) else (None, member)
+        group.command(own_name)(function)
+    app.add_typer(group, name=name)
+
+
 def build_app() -> typer.Typer:
-    app = group("Runs LLM agents durably. New here? Try `perdure init`.\n\nPERDURE_DATABASE_URL names the database.")
+    app = _typer("Runs LLM agents durably. New here? Try `perdure init`.\n\nPERDURE_DATABASE_URL names the database.")
     app.callback()(_options)
     for module in pkgutil.iter_modules(commands.__path__):
         importlib.import_module(f"{commands.__name__}.{module.name}").register(app)

@@ -59,8 +59,7 @@ class Attendance:
 
     async def drive(self, start: Callable[[], Awaitable[object]] | None = None) -> int:
         """Return the exit status. `start` makes the run, once there is a worker for it."""
-        loop = asyncio.get_running_loop()
-        with signals.stopping_with(lambda number: loop.call_soon_threadsafe(self._stop, number)):
+        with signals.stopping_with(self._stop):
             async with self._runtime.working(only=(self._who.tenant, self._run_id)):
                 if start and self._signal:
                     terminal.note("Stopped before the run was started.")

@@ -1,35 +1,40 @@
 """What every command has in common: an event loop, logging, and how a mistake is reported."""
 
 import contextlib
+import dataclasses
 import functools
+import inspect
 from collections.abc import Callable, Coroutine
-from typing import Any, ParamSpec
+from typing import Any
 
 import typer
 
 from perdure.cli import logs, terminal
 from perdure.errors import PerdureError
 
-P = ParamSpec("P")
-
 FAILED, MISTAKE, PARKED = 1, 2, 3
 
 
-def command(function: Callable[P, Coroutine[Any, Any, int | None]]) -> Callable[P, None]:
+def command(function: Callable[..., Coroutine[Any, Any, int | None]]) -> Callable[..., None]:
     """Make a command of an async function, which may return an exit status.
 
-    If it has the parameter `as_json`, and that is set, only `terminal.show_json` reaches standard output.
+    A parameter whose type is a dataclass stands for that class's fields, so that commands can share a set of options.
+    If there is an option `as_json`, and it is set, only `terminal.show_json` reaches standard output.
     """
+    parameters = inspect.signature(function).parameters.values()
+    sets = {each.name: each.annotation for each in parameters if dataclasses.is_dataclass(each.annotation)}
 
     @functools.wraps(function)
-    def run(*args: P.args, **kwargs: P.kwargs) -> None:
+    def run(**options: Any) -> None:
         import asyncio
 
-        as_json = bool(kwargs.get("as_json"))
+        as_json = bool(options.get("as_json"))
+        for name, kind in sets.items():
+            options[name] = kind(**{field.name: options.pop(field.name) for field in dataclasses.fields(kind)})
         with terminal.opened(as_json=as_json):
             try:
                 with logs.to_stderr(), asyncio.Runner(loop_factory=_loop_factory()) as runner:
-                    status = runner.run(function(*args, **kwargs))
+                    status = runner.run(function(**options))
             except PerdureError as error:
                 with contextlib.suppress(PerdureError):  # the output itself may be what is wrong
                     terminal.note(f"Error: {error.message}", "red")
@@ -38,6 +43,14 @@ def command(function: Callable[P, Coroutine[Any, Any, int | None]]) -> Callable[
                 status = MISTAKE
         raise typer.Exit(status or 0)
 
+    flat = [
+        option.replace(kind=option.KEYWORD_ONLY)
+        for each in parameters
+        for option in (inspect.signature(each.annotation).parameters.values() if each.name in sets else [each])
+    ]
+    # Typer reads both.
+    run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
+    run.__annotations__ = {option.name: option.annotation for option in flat}
     return run
 
 

@@ -1,4 +1,4 @@
-"""What the commands that erase and export a user or a tenant share."""
+"""What the commands that erase and export stored data share."""
 
 import contextlib
 import os
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from perdure.lifecycle.erasing import Eraser
     from perdure.lifecycle.progress import Erasure
     from perdure.memory.records import MemoryStore
+    from perdure.spec.config import Config
 
 Yes = Annotated[bool, typer.Option("--yes", help="Don't ask first.")]
 Output = Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Instead of standard output.")]
@@ -27,18 +28,27 @@ StoreConfig = Annotated[
 
 
 @contextlib.asynccontextmanager
-async def memory_store(file: Path | None) -> AsyncIterator["MemoryStore | None"]:
-    from perdure.capabilities.assembly import open_catalog
-    from perdure.operations.memories import own_store
+async def store_config(file: Path | None) -> AsyncIterator["Config | None"]:
+    """The config, if there is one. Its plugins are loaded only if one of them is the memory store."""
     from perdure.spec.loader import load_config
     from perdure.spec.memory import IN_DATABASE
 
     config = load_config(file or DEFAULT_CONFIG) if file or DEFAULT_CONFIG.is_file() else None
     if config is None or config.memory.backend in IN_DATABASE:
-        yield None
+        yield config
     else:
+        from perdure.capabilities.assembly import open_catalog
+
         async with open_catalog(config):
-            yield own_store(config)
+            yield config
+
+
+@contextlib.asynccontextmanager
+async def memory_store(file: Path | None) -> AsyncIterator["MemoryStore | None"]:
+    from perdure.operations.memories import own_store
+
+    async with store_config(file) as config:
+        yield own_store(config) if config else None
 
 
 def confirm(what: str, yes: bool) -> None:
@@ -67,12 +77,14 @@ async def see_through(eraser: "Eraser", owner: str, erasure: "Erasure", as_json:
 
 
 async def write(lines: AsyncIterator[bytes], output: Path | None) -> None:
+    first = await anext(lines, b"")  # a refusal must leave the file as it was
     try:
         with contextlib.ExitStack() as stack:
             file = sys.stdout.buffer
             if output:
                 private = os.open(output, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
                 file = stack.enter_context(os.fdopen(private, "wb"))
+            file.write(first)
             async for piece in lines:
                 file.write(piece)
             file.flush()

@@ -22,6 +22,10 @@ Key = Annotated[
     str | None,
     typer.Option("--key", envvar="PERDURE_API_KEY", metavar="KEY", help="Act as this key's principal, with its roles."),
 ]
+OfAgent = Annotated[str | None, typer.Option("--agent", metavar="NAME", help="Only this agent's.")]
+OfUser = Annotated[str | None, typer.Option("--user", metavar="ID", help="Only this user's.")]
+OfApp = Annotated[str | None, typer.Option("--app", metavar="ID", help="Only this app's.")]
+OfRun = Annotated[str | None, typer.Option("--run", metavar="ID", help="Only this run's, with its sub-agents'.")]
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="The run's id.")]
 Limit = Annotated[int, typer.Option(metavar="N", help="The most to list.")]
 Cursor = Annotated[str | None, typer.Option("--cursor", metavar="CURSOR", help="Where an earlier page stopped.")]

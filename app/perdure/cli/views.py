@@ -1,14 +1,11 @@
 """Runs and approvals, laid out for a person."""
 
 import json
-from typing import Any
 
-from perdure.cli import acting, terminal
+from perdure.cli import terminal
 from perdure.cli.terminal import one_line
-from perdure.db.database import Database
-from perdure.records import Approval, Page, Run, Step, Usage
+from perdure.records import Approval, Run, Step, Usage
 from perdure.spec.gate import Gate
-from perdure.tenants.store import DEFAULT_TENANT
 from perdure.text import Json
 
 _QUESTIONS = {
@@ -105,15 +102,3 @@ def step_detail(step: Step) -> str:
         return one_line(step.error or (f"calls {', '.join(asked)}" if asked else message.get("content")))
     outcome = f"waits for {step.waiting_for}" if step.waiting_for else step.error or step.result
     return f"{one_line(step.arguments, 80)} -> {one_line(outcome, 100)}"
-
-
-def note_next_page(page: Page[Any]) -> None:
-    if page.next_cursor:
-        terminal.note(f"There are more: add --cursor {page.next_cursor}")
-
-
-async def note_none(database: Database, what: str, tenant: str, *, chosen: bool) -> None:
-    """Someone who named no tenant may be looking in the wrong one."""
-    others = [] if chosen else [name for name in await acting.tenant_names(database) if name != DEFAULT_TENANT]
-    hint = f" For another, add --tenant: {one_line(', '.join(others))}" if others else ""
-    terminal.note(f"No {what} in the tenant '{tenant}'.{hint}")

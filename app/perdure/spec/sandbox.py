@@ -20,6 +20,8 @@ class SandboxSpec(Spec):
     """For each process; bytes, or written like `512MiB`."""
     max_output: ByteSize = Field(default=ByteSize(100_000), ge=100)
     """Kept of standard output, and again of standard error."""
+    max_processes: int = Field(default=512, ge=1)
+    """That one command may have at once. It is stopped if it has more."""
     env: tuple[str, ...] = ()
     """Names of the service's environment variables to pass on."""
     network: bool | None = None

@@ -10,7 +10,7 @@ from perdure.ids import Label, checked_slug, is_label
 from perdure.spec.base import Section, any_case
 from perdure.spec.cron import Cron, TimeZone
 from perdure.spec.problems import Problem, suggestion
-from perdure.text import Json, dumps, plain_json
+from perdure.text import Json, plain_json_within
 
 MAX_INPUT_CHARS = 100_000
 MAX_METADATA_CHARS = 16_000
@@ -18,9 +18,7 @@ MAX_METADATA_CHARS = 16_000
 
 def within(limit: int) -> AfterValidator:
     def checked(value: object) -> object:
-        value = plain_json(value)
-        if len(value if isinstance(value, str) else dumps(value)) > limit:
-            raise ValueError(f"is longer than {limit:,} characters")
+        value = plain_json_within(limit, value)
         if isinstance(value, str) and not value.strip():
             raise ValueError("must not be empty")
         return value

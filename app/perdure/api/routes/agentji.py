@@ -9,12 +9,11 @@ from fastapi import Request, Response
 from perdure.api.chat.agentji_events import AgentjiEvents
 from perdure.api.chat.default_agent import default_agent
 from perdure.api.dependencies import Caller, Following, Running
-from perdure.api.errors import documented
+from perdure.api.errors import documented, refuse_if_stopping
 from perdure.api.routes.events import LastEventId
 from perdure.api.routing import api_router
 from perdure.api.streams import DONE, EVENT_SCHEMA, EventStream, data_frame
 from perdure.capabilities.catalog import LoadedAgent
-from perdure.errors import Unavailable
 from perdure.operations import ending, reading
 from perdure.records import Record, Run
 from perdure.runtime import Runtime
@@ -86,8 +85,7 @@ async def stream_agentji_events(
 ) -> Response:
     """The run's events under agentji's names, from its start until it has ended."""
     run = await reading.get_run(runtime.database, who, run_id)
-    if runtime.watcher.closing:
-        raise Unavailable("The server is stopping; reconnect to another", code="draining")
+    refuse_if_stopping(runtime, "reconnect to another")
     return EventStream(followers, who, _frames(runtime, who, run, last_event_id or 0))
 
 

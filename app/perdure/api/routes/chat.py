@@ -11,10 +11,10 @@ from perdure.api.chat.default_agent import default_agent
 from perdure.api.chat.failures import RUN_HEADERS, ChatError, openai_router
 from perdure.api.chat.history import conversation_of
 from perdure.api.dependencies import Caller, Following, Running
-from perdure.api.errors import documented
+from perdure.api.errors import documented, refuse_if_stopping
 from perdure.api.routes.runs import IdempotencyKey
 from perdure.api.streams import EVENT_SCHEMA, EventStream
-from perdure.errors import NotFound, Unavailable
+from perdure.errors import NotFound
 from perdure.ids import Label
 from perdure.records import Record
 from perdure.requests import RunRequest, checked
@@ -92,8 +92,7 @@ async def create_chat_completion(
     asked, chat = _run_of(body, definition, runtime, session_id or agentji_session_id)
 
     # Whatever would refuse to wait for the run refuses before there is one.
-    if runtime.watcher.closing:
-        raise Unavailable("The server is stopping; send the request to another", code="draining")
+    refuse_if_stopping(runtime, "send the request to another")
     with followers.admit(who, request.scope):
         whole = asked.model_dump(mode="json") | chat
         run_id = None if idempotency_key else await retries.run_id_for(runtime.database, who, whole, request.headers)

@@ -3,11 +3,10 @@
 from fastapi import Response
 from fastapi.responses import StreamingResponse
 
-from perdure.api.auth import OPERATOR_PATH
-from perdure.api.dependencies import OPERATOR_ONLY, Cursor, Limit, Running
+from perdure.api.dependencies import Cursor, Limit, Running
 from perdure.api.errors import documented
 from perdure.api.lifecycle import EXPORT, UNDER_WAY, eraser, export_response, with_status
-from perdure.api.routing import api_router
+from perdure.api.routing import operator_router
 from perdure.db.paging import DEFAULT_LIMIT
 from perdure.db.scope import Scope
 from perdure.db.tables.webhooks import OPERATOR
@@ -16,9 +15,7 @@ from perdure.lifecycle.progress import Erasure
 from perdure.records import Page
 from perdure.tenants.store import get_tenant
 
-router = api_router("operator")
-router.prefix = OPERATOR_PATH
-router.dependencies.append(OPERATOR_ONLY)
+router = operator_router()
 
 
 @router.delete("/tenants/{tenant}", responses=UNDER_WAY | documented(404))

@@ -8,10 +8,9 @@ from fastapi import Header, Query, Response
 from pydantic import BeforeValidator, NonNegativeInt
 
 from perdure.api.dependencies import Caller, Following, Running
-from perdure.api.errors import documented
+from perdure.api.errors import documented, refuse_if_stopping
 from perdure.api.routing import api_router
 from perdure.api.streams import EVENT_SCHEMA, EventStream, frame
-from perdure.errors import Unavailable
 from perdure.operations import reading
 from perdure.records import Event
 
@@ -48,8 +47,7 @@ async def stream_events(
     If it closes sooner, as when a server stops, reconnect with the last id: nothing is missed or repeated.
     """
     await reading.get_run(runtime.database, who, run_id)  # while a refusal can still be a status
-    if runtime.watcher.closing:
-        raise Unavailable("The server is stopping; reconnect to another", code="draining")
+    refuse_if_stopping(runtime, "reconnect to another")
     events = runtime.events(who, run_id, after if last_event_id is None else last_event_id)
     return EventStream(followers, who, _frames(events))
 

@@ -7,7 +7,7 @@ from fastapi import APIRouter
 from sqlalchemy import literal, select
 
 from perdure.api.dependencies import Running
-from perdure.api.errors import ErrorResponse
+from perdure.api.errors import ErrorResponse, refuse_if_stopping
 from perdure.errors import Unavailable
 from perdure.records import Record
 
@@ -30,8 +30,7 @@ async def get_health() -> Health:
 @router.get("/readyz", responses={503: {"model": ErrorResponse, "description": "Send requests elsewhere"}})
 async def get_readiness(runtime: Running) -> Health:
     """The database answers, and the server is not draining."""
-    if runtime.watcher.closing:
-        raise Unavailable("The server is stopping", code="draining")
+    refuse_if_stopping(runtime, "send requests to another")
     try:
         async with asyncio.timeout(_PING_SECONDS):
             await runtime.database.scalar(_PING)

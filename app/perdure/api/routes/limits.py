@@ -7,12 +7,11 @@ from pydantic import ConfigDict
 from perdure.api.dependencies import Caller, Running
 from perdure.api.routing import api_router
 from perdure.db.transaction import Reader
-from perdure.errors import Forbidden
 from perdure.records import Record
 from perdure.tenants import limits
 from perdure.tenants.budget import this_month
 from perdure.tenants.limits import Limits, TenantLimits
-from perdure.tenants.principal import Principal, Right
+from perdure.tenants.principal import Principal
 from perdure.tenants.usage import to_dollars
 
 router = api_router("limits")
@@ -38,23 +37,17 @@ class LimitsInForce(Limits):
 @router.get("/limits")
 async def get_limits(who: Caller, runtime: Running) -> LimitsInForce:
     """The tenant's own limits, the operator's ceilings, and what holds of the two."""
-    _require(who, "read")
+    who.whole_tenant("read")
     return await _shown(runtime.database, who, await limits.get_limits(runtime.database, who.tenant))
 
 
 @router.put("/limits")
 async def set_limits(body: Limits, who: Caller, runtime: Running) -> LimitsInForce:
     """Replace all of the tenant's own limits. Runs that are already running or queued stay so."""
-    _require(who, "manage")
+    who.whole_tenant()
     changed = await runtime.database.transact(limits.set_limits, who.tenant, body)
     await runtime.tenants.view(who.tenant)  # so that this process, at least, applies them to the very next request
     return await _shown(runtime.database, who, changed)
-
-
-def _require(who: Principal, right: Right) -> None:
-    who.require(right)
-    if who.user_id is not None:
-        raise Forbidden(f"'{who.name}' is limited to one user, and limits are the whole tenant's")
 
 
 async def _shown(reader: Reader, who: Principal, found: TenantLimits) -> LimitsInForce:

@@ -3,14 +3,11 @@
 from fastapi import Request, Response
 from fastapi.responses import PlainTextResponse
 
-from perdure.api.auth import OPERATOR_PATH
-from perdure.api.dependencies import OPERATOR_ONLY, Running
-from perdure.api.routing import api_router
+from perdure.api.dependencies import Running
+from perdure.api.routing import operator_router
 from perdure.monitoring.scraping import CONTENT_TYPE, Scraper
 
-router = api_router("operator")
-router.prefix = OPERATOR_PATH
-router.dependencies.append(OPERATOR_ONLY)
+router = operator_router()
 
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})

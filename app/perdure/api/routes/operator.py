@@ -1,9 +1,8 @@
 """The operator's API. It is served only when PERDURE_OPERATOR_KEY is set."""
 
-from perdure.api.auth import OPERATOR_PATH
-from perdure.api.dependencies import OPERATOR_ONLY, UNCACHED, Cursor, Limit, Running
+from perdure.api.dependencies import UNCACHED, Cursor, Limit, Running
 from perdure.api.errors import documented
-from perdure.api.routing import api_router
+from perdure.api.routing import operator_router
 from perdure.db.paging import DEFAULT_LIMIT
 from perdure.db.scope import Scope
 from perdure.records import Page
@@ -16,9 +15,7 @@ from perdure.tenants.keys import Key
 from perdure.tenants.limits import Limits
 from perdure.tenants.store import Tenant
 
-router = api_router("operator")
-router.prefix = OPERATOR_PATH
-router.dependencies.append(OPERATOR_ONLY)
+router = operator_router()
 
 
 class TenantRequest(Request):

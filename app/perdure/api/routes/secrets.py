@@ -30,7 +30,7 @@ async def list_secrets(who: Caller, runtime: Running, limit: Limit = MAX_LIMIT, 
 @router.put("/secrets/{kind}/{name}", responses=documented(409, 413))
 async def set_secret(kind: SecretKind, name: str, body: SecretValue, who: Caller, runtime: Running) -> Secret:
     """A `tool` secret is read by `ctx.secret(name)`. A `provider` key pays for the tenant's calls to that provider."""
-    secrets.require_keeper(who)
+    who.whole_tenant()
     database, name = runtime.database, provider_named(name, runtime.config.providers) if kind == "provider" else name
     secret = await database.transact(secrets.put, database.settings, who, kind, name, body.value.get_secret_value())
     await runtime.tenants.view(who.tenant)  # so that this process's worker has it at once

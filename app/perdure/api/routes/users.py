@@ -10,7 +10,6 @@ from perdure.api.routing import api_router
 from perdure.db.paging import DEFAULT_LIMIT
 from perdure.db.scope import Scope
 from perdure.lifecycle import progress
-from perdure.lifecycle.access import whole_tenant
 from perdure.lifecycle.erasing import checked_user
 from perdure.lifecycle.progress import Erasure
 from perdure.records import Page
@@ -21,19 +20,19 @@ router = api_router("data")
 @router.delete("/users/{user_id:path}", responses=UNDER_WAY | documented(404))
 async def erase_user(user_id: str, who: Caller, runtime: Running, response: Response) -> Erasure:
     """Cancel the user's runs, and erase all that is stored of them up to now. It can't be undone."""
-    return with_status(await eraser(runtime).erase_user(whole_tenant(who), user_id), response)
+    return with_status(await eraser(runtime).erase_user(who.whole_tenant(), user_id), response)
 
 
 @router.get("/users/{user_id:path}/export", response_class=StreamingResponse, responses=EXPORT | documented(404))
 async def export_user(user_id: str, who: Caller, runtime: Running) -> StreamingResponse:
     """All that is stored of the user, as JSON Lines. It is whole if its last line has the type `end`."""
-    return export_response(runtime, Scope(whole_tenant(who), checked_user(user_id)))
+    return export_response(runtime, Scope(who.whole_tenant(), checked_user(user_id)))
 
 
 @router.get("/export", response_class=StreamingResponse, responses=EXPORT)
 async def export_all(who: Caller, runtime: Running) -> StreamingResponse:
     """All that is stored of the tenant, as JSON Lines, without secrets."""
-    return export_response(runtime, Scope(whole_tenant(who)))
+    return export_response(runtime, Scope(who.whole_tenant()))
 
 
 @router.get("/erasures")
@@ -41,10 +40,10 @@ async def list_erasures(
     who: Caller, runtime: Running, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None
 ) -> Page[Erasure]:
     """Newest first."""
-    return await progress.page(runtime.database, whole_tenant(who), limit, cursor)
+    return await progress.page(runtime.database, who.whole_tenant(), limit, cursor)
 
 
 @router.get("/erasures/{erasure_id}", responses=documented(404))
 async def get_erasure(erasure_id: str, who: Caller, runtime: Running) -> Erasure:
     """How far it has got."""
-    return await progress.get(runtime.database, whole_tenant(who), erasure_id)
+    return await progress.get(runtime.database, who.whole_tenant(), erasure_id)

@@ -6,9 +6,15 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from perdure.cli import terminal
-from perdure.cli.app import group
+from perdure.cli.app import add_group
 from perdure.cli.command import command
-from perdure.cli.options import DEFAULT_LIMIT, AsJson, Cursor, Key, Limit, OwningTenant, Tenant
+from perdure.cli.listing import Listing, fields
+from perdure.cli.options import (
+    AsJson,
+    Key,
+    OfRun,
+    OwningTenant,
+)
 from perdure.errors import InvalidRequest
 from perdure.text import Json
 
@@ -21,43 +27,26 @@ Remark = Annotated[str | None, typer.Option("--message", "-m", metavar="TEXT", h
 
 
 def register(app: typer.Typer) -> None:
-    approvals = group("See and decide what runs are waiting for.")
-    approvals.command("list")(list_approvals)
-    for each in (show, approve, reject, edit, respond):
-        approvals.command()(each)
-    app.add_typer(approvals, name="approvals")
+    summary = "See and decide what runs are waiting for."
+    add_group(app, "approvals", summary, ("list", list_approvals), show, approve, reject, edit, respond)
 
 
 @command
 async def list_approvals(
     status: Annotated[Status, typer.Option(case_sensitive=False, help="Only those in this state.")] = "pending",
-    run: Annotated[str | None, typer.Option(metavar="ID", help="Only this run's, with its sub-agents'.")] = None,
-    limit: Limit = DEFAULT_LIMIT,
-    cursor: Cursor = None,
-    tenant: Tenant = None,
-    key: Key = None,
-    as_json: AsJson = False,
+    run: OfRun = None,
+    *,
+    listing: Listing,
 ) -> None:
     """List approvals, newest first."""
-    from perdure.cli import acting, views
     from perdure.operations import reading
 
-    async with acting.connected(tenant, key, ("run", run) if run else None) as (database, who):
-        page = await reading.list_approvals(database, who, None if status == "all" else status, run, limit, cursor)
-        if as_json:
-            terminal.show_json(page)
-        elif page.data:
-            terminal.show_table(
-                ("id", "status", "kind", "asked", "tool", "call"),
-                (
-                    (a.id, a.status, a.kind, a.created_at, a.tool, terminal.one_line(a.summary or a.arguments, 60))
-                    for a in page.data
-                ),
-            )
-            views.note_next_page(page)
-        else:
-            what = "approvals" if status == "all" else f"{status} approvals"
-            await views.note_none(database, what, who.tenant, chosen=bool(tenant or key or run))
+    only, what = (None, "approvals") if status == "all" else (status, f"{status} approvals")
+    columns = fields("id", "status", "kind", asked="created_at", tool="tool")
+    columns["call"] = lambda approval: terminal.one_line(approval.summary or approval.arguments, 60)
+    async with listing.connected(run) as (database, who):
+        page = await reading.list_approvals(database, who, only, run, listing.limit, listing.cursor)
+        await listing.show(database, who, page, what, columns)
 
 
 @command

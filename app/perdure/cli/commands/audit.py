@@ -1,15 +1,15 @@
 """`perdure audit`."""
 
-import sys
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, BinaryIO, Literal
+from typing import Annotated, Literal
 
 import typer
 
-from perdure.cli import terminal
+from perdure.cli import data
 from perdure.cli.command import command
-from perdure.cli.options import DEFAULT_LIMIT, AsJson, Cursor, Key, Limit, Tenant
+from perdure.cli.listing import Listing, fields
+from perdure.cli.options import OfRun
 from perdure.errors import InvalidRequest
 
 Kind = Annotated[str | None, typer.Option("--type", metavar="TYPE", help="Such as approval.decided or tool.finished.")]
@@ -28,7 +28,7 @@ def register(app: typer.Typer) -> None:
 @command
 async def audit(
     approval: Annotated[str | None, typer.Option(metavar="ID", help="Only this approval's.")] = None,
-    run: Annotated[str | None, typer.Option(metavar="ID", help="Only this run's, with its sub-agents'.")] = None,
+    run: OfRun = None,
     kind: Kind = None,
     decision: Annotated[Decision | None, typer.Option(case_sensitive=False, help="Only such votes.")] = None,
     actor: Annotated[str | None, typer.Option(metavar="NAME", help="Who asked or voted.")] = None,
@@ -40,56 +40,31 @@ async def audit(
     until: Moment = None,
     export: Export = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Export to this file.")] = None,
-    limit: Limit = DEFAULT_LIMIT,
-    cursor: Cursor = None,
-    tenant: Tenant = None,
-    key: Key = None,
-    as_json: AsJson = False,
+    *,
+    listing: Listing,
 ) -> None:
     """List or export who was asked, who decided, and what then ran."""
     from typing import get_args
 
     from perdure.approvals import audit as trail
     from perdure.approvals.export import export as pieces_of
-    from perdure.cli import acting, views
     from perdure.spec.problems import suggestion
 
-    if (export and (as_json or cursor)) or (output and not export):
+    if (export and (listing.as_json or listing.cursor)) or (output and not export):
         raise InvalidRequest("--output needs --export, which goes with neither --json nor --cursor")
     if kind is not None and kind not in get_args(trail.EntryType):
         raise InvalidRequest(f"--type: there is no '{kind[:60]}'{suggestion(kind, get_args(trail.EntryType))}")
     names = {"approval_id": approval, "run_id": run, "actor": actor, "via": via, "agent": agent, "tool": tool}
     times = {"since": _moment("--since", since), "until": _moment("--until", until)}
     only = trail.AuditFilter(type=kind, decision=decision, user_id=user, **names, **times)  # type: ignore[arg-type]
-    async with acting.connected(tenant, key) as (database, who):
+    columns = fields(time="created_at", type="type", approval="approval_id")
+    columns |= fields("tool", "actor", "via", "decision")
+    async with listing.connected() as (database, who):
         if export:
-            pieces = pieces_of(database, who, only, export)
-            first = await anext(pieces)  # a refusal must leave the file as it was
-            try:
-                with _opened(output) as file:
-                    file.write(first)
-                    async for piece in pieces:
-                        file.write(piece)
-            except BrokenPipeError:
-                pass
-            except OSError as error:
-                raise InvalidRequest(f"{output or 'The output'} can't be written: {error.strerror}") from None
-            return
-        page = await trail.page(database, who, only, limit, cursor)
-        if as_json:
-            terminal.show_json(page)
-        elif page.data:
-            terminal.show_table(
-                ("time", "type", "approval", "tool", "actor", "via", "decision"),
-                ((e.created_at, e.type, e.approval_id, e.tool, e.actor, e.via, e.decision) for e in page.data),
-            )
-            views.note_next_page(page)
+            await data.write(pieces_of(database, who, only, export), output)
         else:
-            await views.note_none(database, "audit entries", who.tenant, chosen=bool(tenant or key))
-
-
-def _opened(output: Path | None) -> BinaryIO:
-    return output.open("wb") if output else open(sys.stdout.fileno(), "wb", closefd=False)
+            page = await trail.page(database, who, only, listing.limit, listing.cursor)
+            await listing.show(database, who, page, "audit entries", columns)
 
 
 def _moment(option: str, text: str | None) -> datetime | None:

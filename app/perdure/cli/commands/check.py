@@ -67,15 +67,15 @@ def _check_hooks(report: "Report", path: Path) -> None:
 
 async def _check_runs(report: "Report") -> "list[BrokenRun] | None":
     """Add to the report's problems. None means that the runs could not be checked."""
-    from perdure.runtime import open_database, runs_broken_by
-    from perdure.settings import load_settings
+    from perdure.cli.acting import as_operator
+    from perdure.runtime import runs_broken_by
     from perdure.spec.problems import Problem
 
     if report.catalog is None:
         return None
     broken, problem = None, None
     try:
-        async with open_database(load_settings()) as database:
+        async with as_operator() as database:
             if broken := await runs_broken_by(database, report.catalog):
                 problem = f"this config would break {_count(len(broken), 'unfinished run')}"
     except PerdureError as error:

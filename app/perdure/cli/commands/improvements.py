@@ -1,65 +1,46 @@
 """`perdure improvements`: review what sessions suggest about skills."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from perdure.cli import terminal
-from perdure.cli.app import group
+from perdure.cli.app import add_group
 from perdure.cli.command import command
-from perdure.cli.options import DEFAULT_LIMIT, AsJson, Cursor, Key, Limit, Tenant
+from perdure.cli.listing import Listing, fields
+from perdure.cli.options import AsJson, Key, Tenant
 
 if TYPE_CHECKING:
     from perdure.operations.improving import Verdict
 
 
-class Status(StrEnum):
-    proposed = "proposed"
-    accepted = "accepted"
-    dismissed = "dismissed"
-
-
+Status = Literal["proposed", "accepted", "dismissed"]
 _Id = Annotated[str, typer.Argument(metavar="ID", help="As `perdure improvements list` shows it.")]
 _Status = Annotated[Status | None, typer.Option(case_sensitive=False, help="Only those in this state.")]
 _Skill = Annotated[str | None, typer.Option(metavar="NAME", help="Only this skill's.")]
 
 
 def register(app: typer.Typer) -> None:
-    improvements = group("Review, import and export what sessions suggest about skills.")
-    improvements.command("list")(list_improvements)
-    for each in (show, accept, dismiss, withdraw, export):
-        improvements.command()(each)
-    improvements.command("import")(import_file)
-    app.add_typer(improvements, name="improvements")
+    summary = "Review, import and export what sessions suggest about skills."
+    members = (show, accept, dismiss, withdraw, export)
+    add_group(app, "improvements", summary, ("list", list_improvements), *members, ("import", import_file))
 
 
 @command
 async def list_improvements(
     status: _Status = None,
     skill: _Skill = None,
-    limit: Limit = DEFAULT_LIMIT,
-    cursor: Cursor = None,
-    tenant: Tenant = None,
-    key: Key = None,
-    as_json: AsJson = False,
+    *,
+    listing: Listing,
 ) -> None:
     """List improvements, newest first."""
-    from perdure.cli import acting, views
     from perdure.operations import improving
 
-    async with acting.connected(tenant, key) as (database, who):
-        page = await improving.list_improvements(database, who, status.value if status else None, skill, limit, cursor)
-        if as_json:
-            terminal.show_json(page)
-        elif page.data:
-            rows = ((i.id, i.status, i.skill, i.type, i.occurrences, terminal.one_line(i.learning)) for i in page.data)
-            terminal.show_table(("id", "status", "skill", "type", "seen", "learning"), rows)
-            views.note_next_page(page)
-        else:
-            what = "such improvements" if status or skill else "improvements"
-            await views.note_none(database, what, who.tenant, chosen=bool(tenant or key))
+    columns = fields("id", "status", "skill", "type", seen="occurrences", learning="learning")
+    async with listing.connected() as (database, who):
+        page = await improving.list_improvements(database, who, status, skill, listing.limit, listing.cursor)
+        await listing.show(database, who, page, "such improvements" if status or skill else "improvements", columns)
 
 
 @command
@@ -134,4 +115,4 @@ async def export(status: _Status = None, skill: _Skill = None, tenant: Tenant = 
     from perdure.operations import improving
 
     async with acting.connected(tenant, key) as (database, who):
-        terminal.say(await improving.export_file(database, who, status.value if status else None, skill), end="")
+        terminal.say(await improving.export_file(database, who, status, skill), end="")

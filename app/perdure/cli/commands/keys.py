@@ -5,18 +5,15 @@ from typing import Annotated
 import typer
 
 from perdure.cli import terminal
-from perdure.cli.app import group
+from perdure.cli.app import add_group
 from perdure.cli.command import command
+from perdure.cli.listing import fields, show_list
 from perdure.cli.options import AsJson, OwningTenant
 from perdure.errors import InvalidRequest
 
 
 def register(app: typer.Typer) -> None:
-    keys = group("Make, list and revoke API keys.")
-    keys.command()(create)
-    keys.command("list")(list_keys)
-    keys.command()(revoke)
-    app.add_typer(keys, name="keys")
+    add_group(app, "keys", "Make, list and revoke API keys.", create, ("list", list_keys), revoke)
 
 
 @command
@@ -34,14 +31,13 @@ async def create(
     """Make a key and print it. It can't be shown again."""
     from datetime import timedelta
 
-    from perdure.runtime import open_database
-    from perdure.settings import load_settings
+    from perdure.cli.acting import as_operator
     from perdure.tenants.keys import create_key
     from perdure.tenants.principal import Principal
 
     lifetime = None if expires_in is None else timedelta(seconds=_seconds(expires_in))
     names = [role.strip() for given in roles for role in given.split(",")]
-    async with open_database(load_settings()) as database:
+    async with as_operator() as database:
         expires_at = None if lifetime is None else database.now + lifetime
         key, secret = await database.transact(create_key, tenant, name, names, user, expires_at)
     if as_json:
@@ -80,15 +76,9 @@ async def list_keys(
     def status(key: keys.Key) -> str:
         return "revoked" if key.revoked_at else "expired" if key.expires_at and key.expires_at <= now else "active"
 
-    if as_json:
-        terminal.show_json({"data": [key.model_dump(mode="json") for key in found], "next_cursor": None})
-    elif found:
-        terminal.show_table(
-            ("id", "tenant", "name", "ends in", "status", "user", "roles"),
-            ((key.id, key.tenant, key.name, key.hint, status(key), key.user_id, ",".join(key.roles)) for key in found),
-        )
-    else:
-        terminal.note("No keys. Make one with `perdure keys create`.")
+    columns = fields("id", "tenant", "name", **{"ends in": "hint"}) | {"status": status} | fields(user="user_id")
+    columns["roles"] = lambda key: ",".join(key.roles)
+    show_list(found, columns, as_json, if_none="No keys. Make one with `perdure keys create`.")
 
 
 @command

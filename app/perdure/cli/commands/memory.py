@@ -2,87 +2,67 @@
 
 import contextlib
 from collections.abc import AsyncIterator
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from perdure.cli import terminal
-from perdure.cli.app import group
+from perdure.cli.app import add_group
 from perdure.cli.command import command
-from perdure.cli.options import DEFAULT_CONFIG, DEFAULT_LIMIT, AsJson, Cursor, Key, Limit, Tenant
+from perdure.cli.data import StoreConfig, store_config
+from perdure.cli.listing import Listing, fields
+from perdure.cli.options import (
+    AsJson,
+    Key,
+    OfApp,
+    OfUser,
+    Tenant,
+)
 
 if TYPE_CHECKING:
     from perdure.operations.memories import Memories
     from perdure.tenants.principal import Principal
 
 
-class Kind(StrEnum):
-    summary = "summary"
-    fact = "fact"
-    exchange = "exchange"
-
-
-_App = Annotated[str | None, typer.Option("--app", metavar="ID", help="Only this app's.")]
+Kind = Literal["summary", "fact", "exchange"]
 _Kind = Annotated[Kind | None, typer.Option(case_sensitive=False, help="Only this kind.")]
 _User = Annotated[str, typer.Option("--user", metavar="ID", help="Whose.")]
-_Config = Annotated[
-    Path | None,
-    typer.Option("--config", "-c", metavar="FILE", help="Needed only if it names a `memory.backend` of your own."),
-]
 
 
 def register(app: typer.Typer) -> None:
-    memory = group("List, add and delete what is remembered of users.")
-    memory.command("list")(list_memories)
-    for each in (add, delete, forget):
-        memory.command()(each)
-    app.add_typer(memory, name="memory")
+    summary = "List, add and delete what is remembered of users."
+    add_group(app, "memory", summary, ("list", list_memories), add, delete, forget)
 
 
 @contextlib.asynccontextmanager
 async def _opened(
     file: Path | None, tenant: str | None, key: str | None
 ) -> AsyncIterator[tuple["Memories", "Principal"]]:
-    from perdure.capabilities.assembly import open_catalog
     from perdure.cli import acting
     from perdure.operations.memories import Memories
-    from perdure.spec.loader import load_config
-    from perdure.spec.memory import IN_DATABASE
 
-    config = load_config(file or DEFAULT_CONFIG) if file or DEFAULT_CONFIG.is_file() else None
-    plugins = open_catalog(config) if config and config.memory.backend not in IN_DATABASE else contextlib.nullcontext()
-    async with plugins, acting.connected(tenant, key) as (database, who):
+    async with store_config(file) as config, acting.connected(tenant, key) as (database, who):
         yield Memories(database, config), who
 
 
 @command
 async def list_memories(
-    user: Annotated[str | None, typer.Option("--user", metavar="ID", help="Only this user's.")] = None,
-    app: _App = None,
+    user: OfUser = None,
+    app: OfApp = None,
     kind: _Kind = None,
     query: Annotated[str | None, typer.Option(metavar="TEXT", help="What a run with this input would find.")] = None,
-    limit: Limit = DEFAULT_LIMIT,
-    cursor: Cursor = None,
-    config: _Config = None,
-    tenant: Tenant = None,
-    key: Key = None,
-    as_json: AsJson = False,
+    *,
+    listing: Listing,
+    config: StoreConfig = None,
 ) -> None:
     """List memories, newest first."""
-    from perdure.cli import views
+    from perdure.operations.memories import Memories
 
-    async with _opened(config, tenant, key) as (memories, who):
-        page = await memories.list(who, user, app, kind.value if kind else None, query, limit, cursor)
-    if as_json:
-        terminal.show_json(page)
-    elif page.data:
-        rows = ((m.id, m.user_id, m.app_id, m.kind, m.created_at, terminal.one_line(m.text)) for m in page.data)
-        terminal.show_table(("id", "user", "app", "kind", "created", "text"), rows)
-        views.note_next_page(page)
-    else:
-        terminal.note(f"No such memories in the tenant '{who.tenant}'.")
+    columns = fields("id", user="user_id", app="app_id", kind="kind", created="created_at", text="text")
+    async with store_config(config) as loaded, listing.connected() as (database, who):
+        page = await Memories(database, loaded).list(who, user, app, kind, query, listing.limit, listing.cursor)
+        await listing.show(database, who, page, "such memories", columns)
 
 
 @command
@@ -90,7 +70,7 @@ async def add(
     text: Annotated[str, typer.Argument(metavar="TEXT", help="The fact.")],
     user: _User,
     app: Annotated[str | None, typer.Option("--app", metavar="ID", help="The app that it is for.")] = None,
-    config: _Config = None,
+    config: StoreConfig = None,
     tenant: Tenant = None,
     key: Key = None,
     as_json: AsJson = False,
@@ -110,7 +90,7 @@ async def add(
 @command
 async def delete(
     memory_id: Annotated[str, typer.Argument(metavar="ID", help="As `perdure memory list` shows it.")],
-    config: _Config = None,
+    config: StoreConfig = None,
     tenant: Tenant = None,
     key: Key = None,
     as_json: AsJson = False,
@@ -124,9 +104,9 @@ async def delete(
 @command
 async def forget(
     user: _User,
-    app: _App = None,
+    app: OfApp = None,
     kind: _Kind = None,
-    config: _Config = None,
+    config: StoreConfig = None,
     tenant: Tenant = None,
     key: Key = None,
     as_json: AsJson = False,
@@ -135,7 +115,7 @@ async def forget(
     from perdure.operations.memories import Whose
     from perdure.requests import checked
 
-    whose = checked(Whose, user_id=user, app_id=app, kind=kind.value if kind else None)
+    whose = checked(Whose, user_id=user, app_id=app, kind=kind)
     async with _opened(config, tenant, key) as (memories, who):
         _show_deleted((await memories.forget(who, whose)).deleted, as_json)
 

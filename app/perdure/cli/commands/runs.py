@@ -5,53 +5,47 @@ from typing import Annotated, Literal
 import typer
 
 from perdure.cli import terminal
-from perdure.cli.app import group
+from perdure.cli.app import add_group
 from perdure.cli.command import command
-from perdure.cli.options import DEFAULT_LIMIT, AsJson, Cursor, Key, Limit, OwningTenant, RunId, Tenant
+from perdure.cli.listing import Listing, fields, show_list
+from perdure.cli.options import (
+    AsJson,
+    Cursor,
+    Key,
+    Limit,
+    OfAgent,
+    OfApp,
+    OfUser,
+    OwningTenant,
+    RunId,
+)
 
 Status = Literal["queued", "running", "waiting", "completed", "failed", "cancelled"]
 
 
 def register(app: typer.Typer) -> None:
-    runs = group("List, show and cancel runs.")
-    runs.command("list")(list_runs)
-    runs.command()(show)
-    runs.command()(steps)
-    runs.command()(cancel)
-    app.add_typer(runs, name="runs")
+    add_group(app, "runs", "List, show and cancel runs.", ("list", list_runs), show, steps, cancel)
 
 
 @command
 async def list_runs(
     status: Annotated[Status | None, typer.Option(case_sensitive=False, help="Only those in this state.")] = None,
-    agent: Annotated[str | None, typer.Option(metavar="NAME", help="Only this agent's.")] = None,
-    user: Annotated[str | None, typer.Option(metavar="ID", help="Only this user's.")] = None,
+    agent: OfAgent = None,
+    user: OfUser = None,
     session: Annotated[str | None, typer.Option(metavar="ID", help="Only this session's.")] = None,
-    app: Annotated[str | None, typer.Option(metavar="ID", help="Only this app's.")] = None,
-    limit: Limit = DEFAULT_LIMIT,
-    cursor: Cursor = None,
-    tenant: Tenant = None,
-    key: Key = None,
-    as_json: AsJson = False,
+    app: OfApp = None,
+    *,
+    listing: Listing,
 ) -> None:
     """List top-level runs, newest first."""
-    from perdure.cli import acting, views
     from perdure.operations import reading
 
     only = reading.RunFilter(status=status, agent=agent, app_id=app, user_id=user, session_id=session)
-    async with acting.connected(tenant, key) as (database, who):
-        page = await reading.list_runs(database, who, only, limit, cursor)
-        if as_json:
-            terminal.show_json(page)
-        elif page.data:
-            rows = (
-                (r.id, r.agent, r.status, r.created_at, r.user_id, terminal.one_line(r.input, 40)) for r in page.data
-            )
-            terminal.show_table(("id", "agent", "status", "created", "user", "input"), rows)
-            views.note_next_page(page)
-        else:
-            what = "runs" if only == reading.RunFilter() else "such runs"
-            await views.note_none(database, what, who.tenant, chosen=bool(tenant or key))
+    columns = fields("id", "agent", "status", created="created_at", user="user_id")
+    columns["input"] = lambda run: terminal.one_line(run.input, 40)
+    async with listing.connected() as (database, who):
+        page = await reading.list_runs(database, who, only, listing.limit, listing.cursor)
+        await listing.show(database, who, page, "runs" if only == reading.RunFilter() else "such runs", columns)
 
 
 @command
@@ -85,14 +79,9 @@ async def steps(
 
     async with acting.connected(tenant, key, ("run", run_id)) as (database, who):
         page = await list_steps(database, who, run_id, limit, cursor)
-    if as_json:
-        terminal.show_json(page)
-    elif page.data:
-        rows = ((s.seq, s.kind, s.name, "error" if s.is_error else s.status, views.step_detail(s)) for s in page.data)
-        terminal.show_table(("step", "kind", "name", "status", "detail"), rows)
-        views.note_next_page(page)
-    else:
-        terminal.note(f"Run {run_id} has no {'more ' if cursor else ''}steps.")
+    columns = fields(step="seq", kind="kind", name="name")
+    columns |= {"status": lambda step: "error" if step.is_error else step.status, "detail": views.step_detail}
+    show_list(page, columns, as_json, if_none=f"Run {run_id} has no {'more ' if cursor else ''}steps.")
 
 
 @command

@@ -5,9 +5,18 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from perdure.cli import terminal
-from perdure.cli.app import group
+from perdure.cli.app import add_group
 from perdure.cli.command import command
-from perdure.cli.options import DEFAULT_CONFIG, DEFAULT_LIMIT, AsJson, ConfigFile, Cursor, Key, Limit, Tenant
+from perdure.cli.listing import Listing, fields
+from perdure.cli.options import (
+    DEFAULT_CONFIG,
+    AsJson,
+    ConfigFile,
+    Key,
+    OfAgent,
+    OfUser,
+    Tenant,
+)
 
 if TYPE_CHECKING:
     from perdure.schedules.records import Firing, Schedule
@@ -31,49 +40,28 @@ Session = Annotated[str | None, typer.Option("--session", metavar="ID", help="On
 
 
 def register(app: typer.Typer) -> None:
-    schedules = group("Start runs by the clock.")
-    schedules.command("list")(list_schedules)
-    for each in (show, create, update, pause, resume, delete):
-        schedules.command()(each)
-    app.add_typer(schedules, name="schedules")
+    members = (show, create, update, pause, resume, delete)
+    add_group(app, "schedules", "Start runs by the clock.", ("list", list_schedules), *members)
 
 
 @command
 async def list_schedules(
-    agent: Annotated[str | None, typer.Option(metavar="NAME", help="Only this agent's.")] = None,
-    user: Annotated[str | None, typer.Option(metavar="ID", help="Only this user's.")] = None,
-    limit: Limit = DEFAULT_LIMIT,
-    cursor: Cursor = None,
-    tenant: Tenant = None,
-    key: Key = None,
-    as_json: AsJson = False,
+    agent: OfAgent = None,
+    user: OfUser = None,
+    *,
+    listing: Listing,
 ) -> None:
     """List schedules, newest first. A config's appear once a worker has started with it."""
-    from perdure.cli import acting, views
     from perdure.operations import scheduling
 
-    async with acting.connected(tenant, key) as (database, who):
-        page = await scheduling.list_schedules(database, who, agent=agent, user_id=user, limit=limit, cursor=cursor)
-        if as_json:
-            terminal.show_json(page)
-        elif page.data:
-            rows = (
-                (
-                    s.id,
-                    s.name,
-                    s.agent,
-                    s.cron,
-                    s.timezone,
-                    s.next_at or "paused",
-                    _outcome(next(iter(s.firings), None)),
-                )
-                for s in page.data
-            )
-            terminal.show_table(("id", "name", "agent", "cron", "zone", "next", "last"), rows)
-            views.note_next_page(page)
-        else:
-            what = "such schedules" if agent or user else "schedules"
-            await views.note_none(database, what, who.tenant, chosen=bool(tenant or key))
+    columns = fields("id", "name", "agent", "cron", zone="timezone")
+    columns["next"] = lambda schedule: schedule.next_at or "paused"
+    columns["last"] = lambda schedule: _outcome(schedule.firings[0]) if schedule.firings else None
+    async with listing.connected() as (database, who):
+        page = await scheduling.list_schedules(
+            database, who, agent=agent, user_id=user, limit=listing.limit, cursor=listing.cursor
+        )
+        await listing.show(database, who, page, "such schedules" if agent or user else "schedules", columns)
 
 
 @command
@@ -112,8 +100,8 @@ async def create(
     from perdure.spec.loader import load_config
 
     loaded = load_config(config)
-    fields = _given(prompt, cron=cron, timezone=timezone, overlap=overlap, missed=missed, session_id=session)
-    request = checked(ScheduleRequest, agent=agent or loaded.default_agent, name=name, user_id=user, **fields)
+    given = _given(prompt, cron=cron, timezone=timezone, overlap=overlap, missed=missed, session_id=session)
+    request = checked(ScheduleRequest, agent=agent or loaded.default_agent, name=name, user_id=user, **given)
     async with open_catalog(loaded) as catalog, acting.connected(tenant, key) as (database, who):
         schedule, _ = await database.transact(scheduling.create, who, request, catalog, SERVICE_QUEUE)
     _show(schedule, as_json)
@@ -143,10 +131,10 @@ async def update(
     from perdure.schedules.records import ScheduleChange
     from perdure.spec.loader import load_config
 
-    fields = _given(
+    given = _given(
         prompt, cron=cron, timezone=timezone, overlap=overlap, missed=missed, session_id=session, agent=agent
     )
-    change = checked(ScheduleChange, **fields)
+    change = checked(ScheduleChange, **given)
     async with open_catalog(load_config(config)) as catalog, acting.connected(tenant, key) as (database, who):
         _show(await database.transact(scheduling.update, who, schedule_id, change, catalog, SERVICE_QUEUE), as_json)
 
@@ -185,27 +173,25 @@ async def _set_paused(schedule_id: str, paused: bool, tenant: str | None, key: s
         _show(await database.transact(set_paused, who, schedule_id, paused), as_json)
 
 
-def _given(prompt: str | None, **fields: str | None) -> dict[str, str]:
+def _given(prompt: str | None, **options: str | None) -> dict[str, str]:
     from perdure.cli.inputs import text_of
     from perdure.spec.schedules import MAX_INPUT_CHARS
 
-    fields["input"] = prompt and text_of(prompt, "--prompt", MAX_INPUT_CHARS)
-    return {name: value for name, value in fields.items() if value is not None}
+    options["input"] = prompt and text_of(prompt, "--prompt", MAX_INPUT_CHARS)
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def _show(schedule: "Schedule", as_json: bool) -> None:
     if as_json:
         terminal.show_json(schedule)
         return
-    fields = schedule.model_dump(exclude={"firings", "paused", "next_at", "metadata"})
-    terminal.show_fields(fields | {"metadata": schedule.metadata or None, "next": schedule.next_at or "paused"})
+    plain = schedule.model_dump(exclude={"firings", "paused", "next_at", "metadata"})
+    terminal.show_fields(plain | {"metadata": schedule.metadata or None, "next": schedule.next_at or "paused"})
     if schedule.firings:
         terminal.say()
         rows = ((f.scheduled_for, _outcome(f), f.reason.message if f.reason else f.run_id) for f in schedule.firings)
         terminal.show_table(("time", "outcome", "detail"), rows)
 
 
-def _outcome(firing: "Firing | None") -> str | None:
-    if firing is None:
-        return None
+def _outcome(firing: "Firing") -> str:
     return f"{firing.outcome} ({firing.reason.code})" if firing.reason else firing.outcome

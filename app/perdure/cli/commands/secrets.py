@@ -6,8 +6,9 @@ from typing import Annotated
 import typer
 
 from perdure.cli import terminal
-from perdure.cli.app import group
+from perdure.cli.app import add_group
 from perdure.cli.command import command
+from perdure.cli.listing import fields, show_list
 from perdure.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, Key, Tenant
 from perdure.errors import ConfigError
 
@@ -16,12 +17,8 @@ IsProvider = Annotated[bool, typer.Option("--provider", help="It is a model prov
 
 
 def register(app: typer.Typer) -> None:
-    secrets = group("Set, list and re-encrypt tenants' secrets.")
-    secrets.command("set")(set_secret)
-    secrets.command("list")(list_secrets)
-    secrets.command()(delete)
-    secrets.command()(reencrypt)
-    app.add_typer(secrets, name="secrets")
+    summary = "Set, list and re-encrypt tenants' secrets."
+    add_group(app, "secrets", summary, ("set", set_secret), ("list", list_secrets), delete, reencrypt)
 
 
 @command
@@ -34,13 +31,14 @@ async def set_secret(
     as_json: AsJson = False,
 ) -> None:
     """Store a value from standard input, which keeps it out of the shell's history."""
-    from perdure.agent.secrets import provider_named
     from perdure.cli.acting import connected
     from perdure.cli.inputs import STDIN, text_of
-    from perdure.spec.loader import load_config
     from perdure.tenants import secrets
 
     if provider:
+        from perdure.agent.secrets import provider_named
+        from perdure.spec.loader import load_config
+
         name = provider_named(name, load_config(config).providers)
     if sys.stdin and sys.stdin.isatty():
         value = typer.prompt("Value", hide_input=True, err=True)
@@ -63,14 +61,8 @@ async def list_secrets(tenant: Tenant = None, key: Key = None, as_json: AsJson =
 
     async with connected(tenant, key) as (database, who):
         found = await secrets.listed(database, who)
-    if as_json:
-        terminal.show_json({"data": [secret.model_dump(mode="json") for secret in found], "next_cursor": None})
-    elif found:
-        terminal.show_table(
-            ("kind", "name", "set", "by"), ((s.kind, s.name, s.updated_at, s.updated_by) for s in found)
-        )
-    else:
-        terminal.note("No secrets. Store one with `perdure secrets set`.")
+    columns = fields("kind", "name", set="updated_at", by="updated_by")
+    show_list(found, columns, as_json, if_none="No secrets. Store one with `perdure secrets set`.")
 
 
 @command
@@ -88,7 +80,7 @@ async def delete(name: Name, provider: IsProvider = False, tenant: Tenant = None
 @command
 async def reencrypt(as_json: AsJson = False) -> None:
     """Put every tenant's secrets and webhooks under the first key in PERDURE_SECRET_KEY."""
-    from perdure.runtime import open_database
+    from perdure.db.schema import open_database
     from perdure.settings import load_settings
     from perdure.tenants import secrets
     from perdure.webhooks import endpoints

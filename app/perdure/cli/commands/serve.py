@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from perdure.cli import logs
+from perdure.cli import logs, signals
 from perdure.cli.command import command
 from perdure.cli.options import DEFAULT_CONCURRENCY, DEFAULT_CONFIG, Concurrency, ConfigFile
 
@@ -32,6 +32,8 @@ async def serve(
 
     On a database that has never had a key, it makes an admin key and prints it once.
     """
+    import asyncio
+
     from perdure.settings import load_settings
     from perdure.spec.loader import load_config
 
@@ -40,14 +42,17 @@ async def serve(
 
     from perdure.api import server
 
-    await server.serve(
-        loaded,
-        settings,
-        host=host or loaded.serve.host or "127.0.0.1",
-        port=loaded.serve.port if port is None else port,
-        worker=not no_worker,
-        concurrency=concurrency,
-        root_path=root_path,
-        studio=studio,
-        agent=agent,
-    )
+    stopping = asyncio.Event()
+    with signals.stopping_with(lambda _: stopping.set(), exit_within=settings.drain_seconds):
+        await server.serve(
+            loaded,
+            settings,
+            stopping,
+            host=host or loaded.serve.host or "127.0.0.1",
+            port=loaded.serve.port if port is None else port,
+            worker=not no_worker,
+            concurrency=concurrency,
+            root_path=root_path,
+            studio=studio,
+            agent=agent,
+        )

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from perdure.cli import data, terminal
-from perdure.cli.app import group
+from perdure.cli.app import add_group
 from perdure.cli.command import command
 from perdure.cli.data import Output, StoreConfig, Yes
+from perdure.cli.listing import fields, show_list
 from perdure.cli.options import AsJson, Cursor, Limit
 from perdure.errors import InvalidRequest
 
@@ -22,12 +23,8 @@ Ceiling = Annotated[str | None, typer.Option(metavar="N|none")]
 
 
 def register(app: typer.Typer) -> None:
-    tenants = group("Create, suspend, limit, export and delete tenants.")
-    tenants.command()(create)
-    tenants.command("list")(list_tenants)
-    for each in (show, suspend, resume, ceilings, export, delete):
-        tenants.command()(each)
-    app.add_typer(tenants, name="tenants")
+    summary, members = "Create, suspend, limit, export and delete tenants.", (show, suspend, resume, ceilings, export)
+    add_group(app, "tenants", summary, create, ("list", list_tenants), *members, delete)
 
 
 @command
@@ -43,21 +40,14 @@ async def create(name: Name, as_json: AsJson = False) -> None:
 @command
 async def list_tenants(limit: Limit = 1000, cursor: Cursor = None, as_json: AsJson = False) -> None:
     """List the tenants, by name."""
-    from perdure.runtime import open_database
-    from perdure.settings import load_settings
+    from perdure.cli.acting import as_operator
     from perdure.tenants.store import page
 
-    async with open_database(load_settings()) as database:
+    async with as_operator() as database:
         found = await page(database, limit, cursor)
-    if as_json:
-        terminal.show_json(found)
-    elif found.data:
-        rows = ((t.name, "suspended" if t.suspended_at else "active", t.created_at) for t in found.data)
-        terminal.show_table(("name", "status", "created"), rows)
-        if found.next_cursor:
-            terminal.note(f"There are more: add --cursor {found.next_cursor}")
-    else:
-        terminal.note("No tenants. Make one with `perdure tenants create`.")
+    columns = fields("name") | {"status": lambda tenant: "suspended" if tenant.suspended_at else "active"}
+    columns |= fields(created="created_at")
+    show_list(found, columns, as_json, if_none="No tenants. Make one with `perdure tenants create`.")
 
 
 @command
@@ -109,26 +99,24 @@ async def ceilings(
 @command
 async def export(name: Name, output: Output = None, config: StoreConfig = None) -> None:
     """Write all that is stored of a tenant as JSON Lines, without secrets."""
+    from perdure.cli.acting import as_operator
     from perdure.db.scope import Scope
     from perdure.lifecycle.export import export as lines_of
-    from perdure.runtime import open_database
-    from perdure.settings import load_settings
     from perdure.tenants.store import get_tenant
 
-    async with data.memory_store(config) as store, open_database(load_settings()) as database:
+    async with data.memory_store(config) as store, as_operator() as database:
         await data.write(lines_of(database, Scope((await get_tenant(database, name)).name), store), output)
 
 
 @command
 async def delete(name: Name, yes: Yes = False, config: StoreConfig = None, as_json: AsJson = False) -> None:
     """Cancel a tenant's runs, and erase all that is stored of it."""
+    from perdure.cli.acting import as_operator
     from perdure.db.tables.webhooks import OPERATOR
     from perdure.lifecycle.erasing import Eraser
-    from perdure.runtime import open_database
-    from perdure.settings import load_settings
     from perdure.tenants.store import get_tenant
 
-    async with data.memory_store(config) as store, open_database(load_settings()) as database:
+    async with data.memory_store(config) as store, as_operator() as database:
         data.confirm(f"the tenant '{(await get_tenant(database, name)).name}'", yes)
         eraser = Eraser(database, store)
         await data.see_through(eraser, OPERATOR, await eraser.erase_tenant(name), as_json)
@@ -158,10 +146,9 @@ async def _change_ceilings(tx: "Transaction", name: str, changes: dict[str, floa
 
 
 async def _apply(as_json: bool, operation: Callable[..., Awaitable["TenantDetail"]], *arguments: Any) -> None:
-    from perdure.runtime import open_database
-    from perdure.settings import load_settings
+    from perdure.cli.acting import as_operator
 
-    async with open_database(load_settings()) as database:
+    async with as_operator() as database:
         tenant = await database.transact(operation, *arguments)
     if as_json:
         terminal.show_json(tenant)

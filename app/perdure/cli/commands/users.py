@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from perdure.cli import data
-from perdure.cli.app import group
+from perdure.cli.app import add_group
 from perdure.cli.command import command
 from perdure.cli.data import Output, StoreConfig, Yes
 from perdure.cli.options import AsJson, Key, Tenant
@@ -14,10 +14,7 @@ User = Annotated[str, typer.Argument(metavar="USER", help="The user's id.")]
 
 
 def register(app: typer.Typer) -> None:
-    users = group("Erase or export all that is stored of a user.")
-    for each in (erase, export):
-        users.command()(each)
-    app.add_typer(users, name="users")
+    add_group(app, "users", "Erase or export all that is stored of a user.", erase, export)
 
 
 @command
@@ -31,11 +28,10 @@ async def erase(
 ) -> None:
     """Cancel a user's runs, and erase all that is stored of them."""
     from perdure.cli import acting
-    from perdure.lifecycle.access import whole_tenant
     from perdure.lifecycle.erasing import Eraser, checked_user
 
     async with data.memory_store(config) as store, acting.connected(tenant, key) as (database, who):
-        data.confirm(f"the user '{checked_user(user)}' of the tenant '{whole_tenant(who)}'", yes)
+        data.confirm(f"the user '{checked_user(user)}' of the tenant '{who.whole_tenant()}'", yes)
         eraser = Eraser(database, store)
         await data.see_through(eraser, who.tenant, await eraser.erase_user(who.tenant, user), as_json)
 
@@ -47,9 +43,8 @@ async def export(
     """Write all that is stored of a user as JSON Lines."""
     from perdure.cli import acting
     from perdure.db.scope import Scope
-    from perdure.lifecycle.access import whole_tenant
     from perdure.lifecycle.erasing import checked_user
     from perdure.lifecycle.export import export as lines_of
 
     async with data.memory_store(config) as store, acting.connected(tenant, key) as (database, who):
-        await data.write(lines_of(database, Scope(whole_tenant(who), checked_user(user)), store), output)
+        await data.write(lines_of(database, Scope(who.whole_tenant(), checked_user(user)), store), output)

@@ -5,8 +5,9 @@ from typing import Annotated, Literal
 import typer
 
 from perdure.cli import terminal
-from perdure.cli.app import group
+from perdure.cli.app import add_group
 from perdure.cli.command import command
+from perdure.cli.listing import Listing, fields, show_list
 from perdure.cli.options import DEFAULT_LIMIT, AsJson, Cursor, Limit
 
 Status = Literal["pending", "delivered", "failed"]
@@ -14,11 +15,8 @@ Tenant = Annotated[str | None, typer.Option("--tenant", metavar="NAME", help="Th
 
 
 def register(app: typer.Typer) -> None:
-    webhooks = group("See and repeat the deliveries of webhooks and messages.")
-    webhooks.command("list")(list_hooks)
-    for each in (deliveries, redeliver, reencrypt):
-        webhooks.command()(each)
-    app.add_typer(webhooks, name="webhooks")
+    summary = "See and repeat the deliveries of webhooks and messages."
+    add_group(app, "webhooks", summary, ("list", list_hooks), deliveries, redeliver, reencrypt)
 
 
 @command
@@ -27,21 +25,13 @@ async def list_hooks(tenant: Tenant = None, as_json: AsJson = False) -> None:
     from perdure.cli import acting
     from perdure.db.paging import MAX_LIMIT
     from perdure.db.tables.webhooks import OPERATOR
-    from perdure.records import Page
     from perdure.webhooks import endpoints
 
     async with acting.connected(tenant, None) as (database, who):
         pages = [await endpoints.page(database, owner, MAX_LIMIT, None) for owner in (OPERATOR, who.tenant)]
-    found = [hook for page in pages for hook in page.data]
-    if as_json:
-        terminal.show_json(Page[endpoints.Webhook](data=found))
-    elif found:
-        terminal.show_table(
-            ("id", "target", "enabled", "events", "description"),
-            ((hook.id, hook.target, hook.enabled, ",".join(hook.events), hook.description) for hook in found),
-        )
-    else:
-        terminal.note("There are no webhooks. The config's appear once a server or a worker has started with it.")
+    columns = fields("id", "target", "enabled") | {"events": lambda hook: ",".join(hook.events)} | fields("description")
+    none = "There are no webhooks. The config's appear once a server or a worker has started with it."
+    show_list([hook for page in pages for hook in page.data], columns, as_json, if_none=none)
 
 
 @command
@@ -54,25 +44,15 @@ async def deliveries(
     as_json: AsJson = False,
 ) -> None:
     """List the deliveries of a tenant's events, newest first."""
-    from perdure.cli import acting, views
     from perdure.webhooks import log
 
-    async with acting.connected(tenant, None) as (database, who):
+    columns = fields("id", hook="webhook_id", event="type", at="created_at", status="status")
+    columns["attempts"] = lambda delivery: len(delivery.attempts)
+    columns["error"] = lambda delivery: delivery.attempts[-1].error if delivery.attempts else None
+    listing = Listing(limit, cursor, tenant, as_json=as_json)
+    async with listing.connected() as (database, who):
         page = await log.page(database, who.tenant, webhook, status, limit, cursor)
-        if as_json:
-            terminal.show_json(page)
-        elif page.data:
-            errors = {d.id: d.attempts[-1].error for d in page.data if d.attempts}
-            terminal.show_table(
-                ("id", "hook", "event", "at", "status", "attempts", "error"),
-                (
-                    (d.id, d.webhook_id, d.type, d.created_at, d.status, len(d.attempts), errors.get(d.id))
-                    for d in page.data
-                ),
-            )
-            views.note_next_page(page)
-        else:
-            await views.note_none(database, "deliveries", who.tenant, chosen=bool(tenant))
+        await listing.show(database, who, page, "deliveries", columns)
 
 
 @command
@@ -96,10 +76,9 @@ async def redeliver(
 @command
 async def reencrypt() -> None:
     """Encrypt every tenant's webhooks under the first key in PERDURE_SECRET_KEY, so that the others can go."""
-    from perdure.runtime import open_database
-    from perdure.settings import load_settings
+    from perdure.cli.acting import as_operator
     from perdure.webhooks import endpoints
 
-    async with open_database(load_settings()) as database:
+    async with as_operator() as database:
         count = await database.transact(endpoints.reencrypt, database.settings)
     terminal.say(f"Webhooks encrypted under the first key: {count}")

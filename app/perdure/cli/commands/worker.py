@@ -2,8 +2,6 @@
 
 import contextlib
 import logging
-import os
-import threading
 from typing import Annotated
 
 import typer
@@ -30,7 +28,7 @@ async def worker(
 ) -> None:
     """Claim runs from the database and drive them.
 
-    SIGTERM or Ctrl-C finishes the steps in flight, hands the runs back and exits 0. A second one exits at once.
+    SIGTERM or Ctrl-C finishes the steps in flight, hands the runs back and exits 0. Ctrl-C again exits at once.
     """
     import asyncio
 
@@ -41,11 +39,8 @@ async def worker(
     from perdure.spec.loader import load_config
 
     logs.as_a_service()
-    settings, loop, stopped = load_settings(), asyncio.get_running_loop(), asyncio.Event()
-
-    def stop(_number: int) -> None:
-        _exit_within(settings.drain_seconds)
-        loop.call_soon_threadsafe(stopped.set)
+    settings, stopped = load_settings(), asyncio.Event()
+    on_signals = signals.stopping_with(lambda _: stopped.set(), exit_within=settings.drain_seconds)
 
     def is_healthy() -> bool:
         return runtime.worker is not None and runtime.worker.is_healthy
@@ -56,22 +51,10 @@ async def worker(
             await stack.enter_async_context(health_endpoint(health_host, health_port, is_healthy, scraper))
         with contextlib.ExitStack() as until_drained:
             async with runtime.working(concurrency) as started:
-                until_drained.enter_context(signals.stopping_with(stop))  # it has claimed nothing yet
+                until_drained.enter_context(on_signals)  # it has claimed nothing yet
                 log.info(
                     "Worker %s is ready for %d runs at once, on %s", started.id, concurrency, runtime.database.location
                 )
                 await stopped.wait()
                 log.info("Worker %s is draining", started.id)
     log.info("Worker %s has stopped", started.id)
-
-
-def _exit_within(seconds: float) -> None:
-    """A tool may block the event loop, or leave a thread that the interpreter would wait for."""
-
-    def give_up() -> None:
-        log.warning("The drain time is over; other workers will take over any run that is left")
-        os._exit(0)
-
-    timer = threading.Timer(seconds * 0.97, give_up)
-    timer.daemon = True
-    timer.start()

@@ -2,8 +2,8 @@
 
 import typer
 
-from perdure.cli import terminal
 from perdure.cli.command import command
+from perdure.cli.listing import fields, show_list
 from perdure.cli.options import AsJson
 
 
@@ -14,24 +14,13 @@ def register(app: typer.Typer) -> None:
 @command
 async def workers(as_json: AsJson = False) -> None:
     """List the live workers, with their versions."""
-    from perdure.monitoring.workers import LiveWorker, live_workers
-    from perdure.records import Page
-    from perdure.runtime import open_database
-    from perdure.settings import load_settings
+    from perdure.cli.acting import as_operator
+    from perdure.monitoring.workers import live_workers
 
-    async with open_database(load_settings()) as database:
+    async with as_operator() as database:
         found = await live_workers(database)
-    if as_json:
-        terminal.show_json(Page[LiveWorker](data=found))
-    elif found:
-        headings = ("id", "host", "pid", "version", "agents", "queue", "running", "refused", "started")
-        rows = (
-            (
-                *(w.id, w.host, w.pid, w.version, w.agents_version, w.queue),
-                *(f"{w.running}/{w.concurrency}", len(w.refused), w.started_at),
-            )
-            for w in found
-        )
-        terminal.show_table(headings, rows)
-    else:
-        terminal.note(f"No worker is alive on {database.location}. Start one with `perdure worker` or `perdure serve`.")
+    columns = fields("id", "host", "pid", "version", agents="agents_version", queue="queue")
+    columns["running"] = lambda worker: f"{worker.running}/{worker.concurrency}"
+    columns["refused"] = lambda worker: len(worker.refused)
+    none = f"No worker is alive on {database.location}. Start one with `perdure worker` or `perdure serve`."
+    show_list(found, columns | fields(started="started_at"), as_json, if_none=none)
