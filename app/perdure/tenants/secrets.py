@@ -43,10 +43,6 @@ def keyring(settings: Settings, tenant: str) -> Keyring:
     return Keyring(settings, "secrets", tenant)
 
 
-def require_keeper(who: Principal) -> None:
-    who.whole_tenant()
-
-
 async def put(tx: Transaction, settings: Settings, who: Principal, kind: SecretKind, name: str, value: str) -> Secret:
     who.whole_tenant()
     secret = Secret(kind=kind, name=checked_slug(name, "The secret's name"), updated_at=tx.now, updated_by=who.name)

@@ -22,7 +22,6 @@ from perdure.settings import Settings
 from perdure.spec.webhooks import SECRET_PREFIX, Events, HttpUrl, SigningSecret
 from perdure.tenants.cache import touch
 from perdure.tenants.encryption import Keyring
-from perdure.tenants.principal import Principal
 from perdure.tenants.store import ensure_tenant
 from perdure.text import Json, dumps, printable
 from perdure.webhooks import addresses, log, outbox
@@ -69,10 +68,6 @@ class Webhook(Record):
 class WebhookWithSecret(Webhook):
     secret: str
     """Shown this once."""
-
-
-def tenant_managed_by(who: Principal) -> str:
-    return who.whole_tenant()
 
 
 async def check_address(settings: Settings, url: str) -> None:
