@@ -262,3 +262,19 @@ async def test_a_tool_that_another_file_imports_is_one_tool(tmp_path, monkeypatc
     monkeypatch.syspath_prepend(tmp_path)
     catalog = await catalog_of(tmp_path, {"a": {"tools": ["pay", "second"]}}, plugins=list(files))
     assert list(catalog.tools) == ["first.pay", "second.pay"] and list(catalog.agents["a"].tools) == ["pay"]
+
+
+def test_none_stands_for_no_tags_and_no_tools():
+    @plugin(id="shop", tags=None)
+    class Shop:
+        @agent_tool(tags=None)
+        def look(self) -> str:
+            return "Seen."
+
+        @agent_skill(description="Advises.", tags=None, tools=None)
+        class Advisor:
+            pass
+
+    described = as_plugin(Shop)
+    built = PluginDescriptor.builder("desk").with_subagent("clerk", description="Files.", tags=None, tools=None).build()
+    assert [each.tags for each in (described, *described.capabilities, *built.capabilities)] == [()] * 4

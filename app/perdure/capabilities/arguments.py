@@ -26,8 +26,8 @@ def checked_effect(effect: object, tool: str) -> Effect:
     raise ConfigError(f"tool {tool!r}: effect must be 'read', 'idempotent' or 'write', not {effect!r}")
 
 
-def as_tags(tags: Iterable[str]) -> tuple[str, ...]:
-    return (tags,) if isinstance(tags, str) else tuple(tags)
+def as_tags(tags: Iterable[str] | None) -> tuple[str, ...]:
+    return (tags,) if isinstance(tags, str) else tuple(tags or ())
 
 
 def plain_arguments(arguments: Json) -> Json:

@@ -89,7 +89,7 @@ def _agent(
 ) -> Callable[[C], C]:
     if inspect.isclass(id):
         raise ConfigError(f"{id.__name__}: the decorator needs parentheses, as in @agent_{kind.replace('_', '')}(...)")
-    given = (tools,) if isinstance(tools, str) else tuple(tools)
+    given = (tools,) if isinstance(tools, str) else tuple(tools or ())
 
     def decorate(cls: C) -> C:
         name = id or re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", cls.__name__).lower()

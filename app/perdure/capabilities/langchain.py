@@ -42,6 +42,4 @@ def from_langchain(source: Any) -> Tool:
         effect=checked_effect(metadata.get("effect", "write"), name),
         version=str(metadata.get("version", "1")),
     )
-    return Tool(
-        schema=schema, validate=json_schema_validator(parameters), invoke=invoke, tags=as_tags(source.tags or ())
-    )
+    return Tool(schema=schema, validate=json_schema_validator(parameters), invoke=invoke, tags=as_tags(source.tags))

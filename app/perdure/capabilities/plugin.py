@@ -73,7 +73,7 @@ class Capability:
         """A name or id in `tools` borrows that tool; an object is private. `settings` are an agent's config keys."""
         what = "skill" if kind == "skill" else "sub-agent"
         where = f"{what} {checked_name(name, what)!r}"
-        given = [tools] if isinstance(tools, str) else list(tools)
+        given = [tools] if isinstance(tools, str) else list(tools or ())
         borrowed = [tool for tool in given if isinstance(tool, str)]
         private = tuple(cls.of_tool(tool) for tool in given if not isinstance(tool, str))
         if kind == "skill" and model is not None:
