@@ -2,9 +2,11 @@
 
 import asyncio
 import json
+from datetime import timedelta
 
 import openai
 import pytest
+from pydantic import BaseModel, create_model
 
 from perdure.api import limits
 from perdure.models.base import ModelError
@@ -85,7 +87,42 @@ async def test_what_a_guard_or_a_schema_takes_back_is_never_sent(chats):
         async for chunk in await chat.ask(LONG, model="shaped", stream=True):
             pieces.append(chunk.choices[0].delta.content)
     assert pieces == [""]
-    assert await chat.text('{"a": 1}', model="shaped", response_format={"type": "json_object"}) == '{"a": 1}'
+    assert await chat.text('{"a": 1}', model="shaped", response_format={"type": "json_object"}) == '{"a":1}'
+
+
+@on_sqlite
+async def test_a_client_that_asks_for_json_can_parse_the_answer(chats):
+    class Order(BaseModel):
+        item: str
+        count: int = 1
+        note: str | None = None
+
+    chat = await chats(response_model="orders:Order", objects={"parts": {"orders:Order": Order}})
+    asked = {"model": "main", "messages": [message("user", '```json\n{"item": "lamp"}\n```')]}
+    reply = await chat.client.chat.completions.parse(**asked, response_format=Order)
+    assert reply.choices[0].message.parsed == Order(item="lamp")
+    streamed = await chat.text(*asked["messages"], stream=True, response_format={"type": "json_object"})
+    assert json.loads(streamed) == {"item": "lamp", "count": 1, "note": None}
+    with pytest.raises(openai.BadRequestError, match="not that form"):
+        await chat.client.chat.completions.parse(**asked, response_format=create_model("Order", item=int))
+
+
+@on_sqlite
+async def test_a_client_that_is_set_up_wrongly_is_told_how(chats):
+    chat = await chats(others={"sales/eu": {}})
+    with pytest.raises(openai.NotFoundError, match="use /v1/chat/completions"):
+        await chat.client.responses.create(model="main", input="Hi")
+    with pytest.raises(openai.NotFoundError, match="base URL with /v1"):
+        await chat.client.with_options(base_url=str(chat.client.base_url).removesuffix("v1/")).models.list()
+    assert (await chat.client.models.retrieve("sales/eu")).id == "sales/eu"
+    assert await chat.text("Hi", extra_headers={"X-Session-Id": "", "X-Agentji-Session-Id": ""}) == "Hi"
+
+
+async def test_a_chat_behind_a_run_that_starts_tomorrow_is_not_kept_waiting(chats):
+    chat = await chats()
+    ahead = await chat.engine.submit(session_id="s", start_at=chat.api.database.now + timedelta(days=1))
+    reply = await chat.ask("Hi", extra_headers={"X-Session-Id": "s"})
+    assert [(each["kind"], each["run_id"]) for each in reply.run["waiting_for"]] == [("timer", ahead.id)]
 
 
 @on_sqlite

@@ -44,6 +44,12 @@ _MEANINGS = {
     429: ("rate_limited", "A limit has been reached; try again after Retry-After seconds"),
     503: ("unavailable", "The database is out of reach or the server is stopping; try again"),
 }
+_HINTS = {
+    **dict.fromkeys(["/chat/completions", "/models"], "; end the client's base URL with /v1"),
+    **dict.fromkeys(["/v1/v1/chat/completions", "/v1/v1/models"], "; this client adds /v1 to its base URL by itself"),
+    **dict.fromkeys(["/v1/responses", "/v1/completions"], "; of OpenAI's APIs, use /v1/chat/completions"),
+}
+"""For the paths that an OpenAI client asks for when it is set up wrongly."""
 
 
 class Failure(Record):
@@ -127,7 +133,7 @@ def _placed(problem: dict[str, Any]) -> dict[str, Any]:
 async def _from_routing(request: Request, error: HTTPException) -> Response:
     method, path, status = request.method, request.scope["path"], HTTPStatus(error.status_code)
     if status == HTTPStatus.NOT_FOUND:
-        return no_route(method, path)
+        return no_route(method, path, _HINTS.get(path.removeprefix(request.scope["root_path"]).rstrip("/"), ""))
     if status == HTTPStatus.METHOD_NOT_ALLOWED:
         allowed = ", ".join(request.app.methods_of(request.scope))
         return failure(405, "method_not_allowed", f"This route takes {allowed}, not {method}", {"Allow": allowed})

@@ -11,6 +11,7 @@ from perdure.runs import events, rows
 from perdure.runs.rows import RunRow
 from perdure.runtime import Runtime
 from perdure.tenants.principal import Principal
+from perdure.text import dumps
 
 _EVENTS_AT_ONCE = 200
 _POLLS_WHILE_QUEUED = 4
@@ -22,10 +23,13 @@ class NoAnswer(PerdureError):
 
 
 class Answer:
-    def __init__(self, runtime: Runtime, who: Principal, run: Run, *, is_checked: bool, is_live: bool) -> None:
+    def __init__(
+        self, runtime: Runtime, who: Principal, run: Run, *, is_checked: bool, is_live: bool, as_json: bool
+    ) -> None:
+        """`as_json` gives the checked value in place of the model's text, which may have a code fence around it."""
         self.run = run
         self.holdups: list[Holdup] = []
-        self._runtime, self._who, self._is_live = runtime, who, is_live
+        self._runtime, self._who, self._is_live, self._as_json = runtime, who, is_live, as_json
         self._text = AnswerText(run.id, is_checked=is_checked, is_live=is_live)
 
     async def whole(self) -> str:
@@ -75,4 +79,6 @@ class Answer:
             raise NoAnswer(f"Run {run.id} was cancelled", code="run_cancelled")
         if run.status == "failed" and run.error:
             raise NoAnswer(f"Run {run.id} failed: {run.error.message}", code=run.error.code)
-        return self._text.finish(notice(run.id, self.holdups) if self.holdups else run.output)
+        if self.holdups:
+            return self._text.finish(notice(run.id, self.holdups))
+        return self._text.finish(dumps(run.parsed) if self._as_json else run.output)

@@ -70,6 +70,10 @@ class ChatRequest(_Lenient):
     web_search_options: Json | None = None
     """Only null."""
 
+    @property
+    def wants_json(self) -> bool:
+        return (self.response_format or {}).get("type") in ("json_object", "json_schema")
+
 
 def refuse_unsupported(request: ChatRequest, spec: AgentSpec) -> None:
     """To pass over one of these would answer another question than was asked."""
@@ -98,12 +102,21 @@ def _is_format_of(spec: AgentSpec, wanted: Json) -> bool:
         case {"type": "json_object"}:
             return spec.output_schema is not None
         case {"type": "json_schema", "json_schema": {"schema": dict(schema)}}:
-            return spec.output_schema is not None and _open(schema) == _open(spec.output_schema)
+            return spec.output_schema is not None and _open(schema, spec) == _open(spec.output_schema, spec)
     return bool(wanted.get("type", "text") == "text")
 
 
-def _open(schema: object) -> object:
-    """The official client closes every object of a model's schema before it sends it."""
-    if isinstance(schema, dict):
-        return {key: _open(value) for key, value in schema.items() if (key, value) != ("additionalProperties", False)}
-    return list(map(_open, schema)) if isinstance(schema, list) else schema
+def _open(schema: object, spec: AgentSpec) -> object:
+    """Without what the official client does to a pydantic model's schema before it sends it.
+
+    It closes every object, drops the defaults that are null, and requires every field. The last holds of an answer
+    only if a `response_model` has filled in what the model left out.
+    """
+    if not isinstance(schema, dict):
+        return [_open(each, spec) for each in schema] if isinstance(schema, list) else schema
+    return {
+        key: _open(value, spec)
+        for key, value in schema.items()
+        if (key, value) not in (("additionalProperties", False), ("default", None))
+        and not (key == "required" and isinstance(value, list) and spec.response_model)
+    }

@@ -38,6 +38,9 @@ class Holdup(Record):
 async def holdups_of(database: Database, run: RunRow) -> list[Holdup]:
     if run.status == "queued" and (run.position or 1) > 1:
         run = await sessions.current(database, run.tenant, run.app_id, run.user_id, run.session_id) or run
+    soon = database.now + _WORTH_WAITING
+    if run.status == "queued" and run.start_at and run.start_at > soon:
+        return [Holdup(kind="timer", run_id=run.id, until=run.start_at)]
     if run.status != "waiting":
         return []
     if pending := await pending_approvals(database, run):
@@ -45,7 +48,7 @@ async def holdups_of(database: Database, run: RunRow) -> list[Holdup]:
     tree = [each for each in (run, *await rows.descendants(database, run)) if not each.ended]
     if any(each.status != "waiting" for each in tree):
         return []
-    soon, found = database.now + _WORTH_WAITING, []
+    found = []
     for each in tree:
         for wait in await waits.of_run(database, each):
             if wait.kind == "signal":

@@ -3,6 +3,7 @@
 from typing import Annotated, Any, Literal
 
 from fastapi import Header, Request, Response
+from pydantic import BeforeValidator
 
 from perdure.api.chat import replies, retries
 from perdure.api.chat.answer import Answer
@@ -24,12 +25,12 @@ from perdure.text import Json, printable
 
 router = openai_router()
 
+_SessionId = Annotated[Label | None, BeforeValidator(lambda given: given or None)]
+"""A page that has no session yet sends the header empty."""
 SessionId = Annotated[
-    Label | None, Header(alias="X-Session-Id", description="Keep the conversation on the server, under this id.")
+    _SessionId, Header(alias="X-Session-Id", description="Keep the conversation on the server, under this id.")
 ]
-AgentjiSessionId = Annotated[
-    Label | None, Header(alias="X-Agentji-Session-Id", description="The same as X-Session-Id.")
-]
+AgentjiSessionId = Annotated[_SessionId, Header(alias="X-Agentji-Session-Id", description="The same as X-Session-Id.")]
 
 _RESPONSES: dict[int | str, dict[str, Any]] = {
     200: {
@@ -63,7 +64,7 @@ async def list_models(who: Caller, runtime: Running) -> ChatModels:
     return ChatModels(data=[ChatModel(id=name) for name, agent in runtime.catalog.agents.items() if agent.public])
 
 
-@router.get("/models/{model}")
+@router.get("/models/{model:path}")
 async def get_model(model: str, who: Caller, runtime: Running) -> ChatModel:
     """One agent, as a model."""
     who.require("read")
@@ -101,7 +102,7 @@ async def create_chat_completion(
     request.scope[RUN_HEADERS] = headers
 
     is_checked = spec.output_schema is not None or spec.output_validator is not None
-    answer = Answer(runtime, who, run, is_checked=is_checked, is_live=asked.stream and created)
+    answer = Answer(runtime, who, run, is_checked=is_checked, is_live=asked.stream and created, as_json=body.wants_json)
     if asked.stream:
         chunks = replies.chunks(answer, with_usage=bool(body.stream_options and body.stream_options.include_usage))
         return EventStream(followers, who, chunks, headers=headers, last_words=replies.last_words)
