@@ -8,6 +8,7 @@ from typing import Any
 
 from perdure.models import host, incoming, outgoing, params
 from perdure.models.base import ModelError, ModelReply, ModelRequest, OnText
+from perdure.models.bookkeeping import without_accounts
 from perdure.models.faults import BadRequest
 from perdure.models.messages import MalformedReply
 from perdure.models.provider import Provider
@@ -85,9 +86,10 @@ class RemoteModel:
         try:
             async with asyncio.timeout(sent["timeout"]) as deadline:
                 if on_text:
-                    stream = await litellm.acompletion(**sent, stream=True, stream_options={"include_usage": True})
+                    streaming = {"stream": True, "stream_options": {"include_usage": True}}
+                    stream = await litellm.acompletion(**without_accounts(sent | streaming))
                     return await self._read(stream, sent, StreamedReply(on_text), deadline)
-                response = await litellm.acompletion(**sent)
+                response = await litellm.acompletion(**without_accounts(sent))
             if not response.choices:
                 raise MalformedReply("it has no choices")
             choice = response.choices[0]

@@ -1,0 +1,34 @@
+import asyncio
+
+import pytest
+
+from perdure.models import host
+from tests.models.helpers import ask, models
+
+
+@pytest.fixture
+async def litellm():
+    async def library():
+        return host.library()
+
+    return await host.run(library())
+
+
+async def test_litellm_prices_a_call_only_for_a_callback(provider, litellm, monkeypatch):
+    from litellm.litellm_core_utils.litellm_logging import Logging
+
+    priced, costs, heard, loop = [], [], asyncio.Event(), asyncio.get_running_loop()
+    monkeypatch.setattr(Logging, "response_cost_calculator", lambda *_, **__: priced.append(True) or 0.5)
+    model = models(acme=provider.settings).get("acme/m")
+    await model.complete(ask())
+    assert not priced
+
+    async def callback(kwargs, response_obj, start_time, end_time):
+        costs.append(kwargs["response_cost"])
+        loop.call_soon_threadsafe(heard.set)
+
+    monkeypatch.setattr(litellm, "_async_success_callback", [])
+    monkeypatch.setattr(litellm, "success_callback", [callback])
+    await model.complete(ask())
+    await heard.wait()
+    assert costs[0] == 0.5
