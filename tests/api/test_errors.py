@@ -7,7 +7,7 @@ from perdure import errors
 from perdure.api import limits
 from perdure.api.errors import response_to
 from perdure.api.routes import runs
-from tests.api.support import error_of, on_sqlite
+from tests.api.support import Api, error_of, on_sqlite
 from tests.support.client import body_of
 
 MEBIBYTE = 1024**2
@@ -106,3 +106,12 @@ async def test_the_openapi_document_is_whole_and_its_examples_fit(api):
         for example in schema["examples"]:
             Draft202012Validator({**schema, "components": components}).validate(example)
     assert all(operation["description"] for methods in document["paths"].values() for operation in methods.values())
+
+
+@on_sqlite
+async def test_an_answer_with_a_webhooks_secret_is_not_cached(engines):
+    settings = {"secret_key": "a-key-for-tests-only", "webhook_networks": "127.0.0.1/32"}
+    admin = await Api(await engines.start(settings=settings, work=0)).client()
+    made = await admin.post("/v1/webhooks", json={"url": "http://127.0.0.1:9/", "enabled": False})
+    rotated = await admin.post(f"/v1/webhooks/{made.json()['id']}/secret")
+    assert [each.headers.get("cache-control") for each in (made, rotated)] == ["no-store", "no-store"]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from starlette.types import Scope
 
 from perdure.api import cookies
+from perdure.api.lookups import SharedLookups
 from perdure.db.database import Database
 from perdure.errors import Unauthenticated
 from perdure.spec.identity import operator_keys
@@ -40,6 +41,7 @@ class Authenticator:
     def __init__(self, database: Database) -> None:
         self._database, settings = database, database.settings
         self._jwts = Jwts(settings.jwt_providers)
+        self._lookups = SharedLookups(self.identify)
         self._operator_hashes = (
             list(map(hash_of, operator_keys(settings.operator_key))) if settings.operator_key else []
         )
@@ -62,7 +64,7 @@ class Authenticator:
         """Looked up once a request."""
         if _CALLER not in scope:
             given = presented(scope)
-            found = await self.identify(given)
+            found = await self._lookups.get(given)
             if given.as_cookie:
                 cookies.require_csrf(scope, given.secret)
             scope[_CALLER] = found
