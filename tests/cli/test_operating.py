@@ -102,6 +102,39 @@ def test_runs_are_listed_shown_and_cancelled_with_no_config(perdure, deployment)
     assert perdure.json("approvals", "show", approval)["status"] == "cancelled"
 
 
+@pytest.mark.parametrize(
+    "listed", ["runs list", "approvals list", "audit", "schedules list", "memory list", "improvements list"]
+)
+def test_a_list_is_a_table_or_json_and_says_where_else_to_look(perdure, deployment, listed):
+    acme = ("--tenant", "acme")
+    for name in ("one", "two"):
+        if listed == "schedules list":
+            perdure("keys", "create", "--name", name, "--role", "admin", *acme)
+            perdure("schedules", "create", "--cron", "@daily", "--prompt", name, *acme)
+        else:
+            perdure.park(*acme)
+            perdure("memory", "add", name, "--user", "u1", *acme)
+            signal = {"type": "hint", "skill": "sql", "learning": name}
+            perdure("improvements", "import", deployment.write("signals.jsonl", json.dumps(signal)), *acme)
+    words = listed.split()
+    assert "add --tenant: acme" in perdure(*words).stderr
+    assert perdure.json(*words) == {"data": [], "next_cursor": None}
+    cursor = perdure.json(*words, "--limit", 1, *acme)["next_cursor"]
+    first, rest = perdure(*words, "--limit", 1, *acme), perdure(*words, "--cursor", cursor, *acme)
+    assert len(first.stdout.splitlines()) == len(rest.stdout.splitlines()) == 2 and first.stdout != rest.stdout
+    assert f"--cursor {cursor}" in first.stderr and not rest.stderr
+
+
+def test_an_audit_export_is_its_owners_alone_and_a_refusal_spares_the_file(perdure, deployment):
+    run, _ = perdure.park()
+    export, file = ("audit", "--export", "jsonl", "--output", "audit.jsonl"), deployment.folder / "audit.jsonl"
+    perdure(*export)
+    assert run in file.read_text() and file.stat().st_mode & 0o077 == 0
+    key = perdure("keys", "create", "--name", "nobody", "--role", "finance").stdout.strip()
+    perdure.refuses(*export, "--key", key)
+    assert run in file.read_text()
+
+
 def test_an_id_that_two_tenants_have_needs_the_tenant(perdure):
     async def submit(tenant):
         async with Runtime.open(load_config("perdure.yaml"), load_settings()) as runtime:

@@ -103,6 +103,7 @@ def test_a_session_carries_on_and_a_busy_one_does_not_hang(perdure):
     run, _ = perdure.park(*session)
     assert run in perdure.refuses("run", "--prompt", "hi", *session)
     assert "an earlier run" in perdure("run", "--prompt", "hi", *session, "--on-busy", "queue", status=3).stdout
+    assert "an earlier run" in perdure("runs", "show", perdure.json("runs", "list")["data"][0]["id"]).stdout
 
 
 def test_files_go_in_and_come_out(perdure, deployment):

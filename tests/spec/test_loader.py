@@ -202,3 +202,15 @@ def test_approvals_take_switches_policies_and_a_list():
     assert spec.ungated == ("b",)
     assert AgentSpec.model_validate(spec.model_dump(mode="json", exclude_defaults=True)).approvals == spec.approvals
     assert AgentSpec(approvals=["a"]).approvals == {"a": Gate()}
+
+
+def test_a_key_with_nothing_after_it_is_left_out_in_every_section(tmp_path):
+    (file := tmp_path / "perdure.yaml").write_text(
+        "providers:\n  acme:\n    prices:\n    timeout:\n"
+        "sandbox:\n  env: LANG\n  max_memory:\n"
+        "mcps:\n  - name: time\n    command: python\n    env:\n"
+        "agents:\n  main:\n    model: openai/gpt-4o\n    tools:\n"
+    )
+    config = load_config(file)
+    assert (config.providers["acme"].prices, config.providers["acme"].timeout, config.mcps[0].env) == ({}, 600, {})
+    assert (config.sandbox.env, config.sandbox.max_memory) == (("LANG",), 2 * 1024**3)

@@ -4,7 +4,6 @@ import sys
 import pytest
 
 from perdure import Agent, tool
-from perdure.library.memory import AgentMemory
 from perdure.testing import ScriptedModel, call
 from perdure.testing.fixtures import _perdure_template, perdure_clock, perdure_database, perdure_offline  # noqa: F401
 from tests.support.environment import REPOSITORY
@@ -39,7 +38,7 @@ async def test_a_script_is_played_and_recorded():
     model = ScriptedModel(*turns, facts=["Likes sums."], input_tokens=5)
     async with Agent(model, "Add.", [double], memory={"auto_remember": True}) as agent:
         assert (await agent.run("Go", user_id="ann")).output == "2+4"
-        await AgentMemory(agent._hosts.get, agent._place.who).wait()
+        await agent.memory.wait()
         run = await agent.run("More sums", user_id="ann")
         assert run.output == '{"a": 1}' and "Likes sums." in model.requests[-1].system
         assert (model.requests[0].tools, model.remaining) == (["double"], 0)
@@ -84,3 +83,12 @@ def test_as_a_plugin_it_runs_the_example_and_stops_a_real_request(tmp_path):
 def test_the_plugin_imports_nothing_heavy():
     code = "import sys, perdure.testing.fixtures; print({'pydantic', 'sqlalchemy', 'langgraph'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_the_clock_moves_without_async(clock):
+    model = ScriptedModel(call("double", n=1), "Nobody answered.")
+    with Agent(model, tools=[double], approvals={"double": {"expires_in": "3d"}}) as agent:
+        run = agent.run_sync("Go")
+        clock.advance_sync("4d")
+        assert agent.resume_sync(run.id).output == "Nobody answered."
+    assert "expired" in model.requests[-1].results[0]

@@ -22,7 +22,7 @@ def command(function: Callable[..., Coroutine[Any, Any, int | None]]) -> Callabl
     If there is an option `as_json`, and it is set, only `terminal.show_json` reaches standard output.
     """
     parameters = inspect.signature(function).parameters.values()
-    sets = {each.name: each.annotation for each in parameters if dataclasses.is_dataclass(each.annotation)}
+    sets: dict[str, Any] = {p.name: p.annotation for p in parameters if dataclasses.is_dataclass(p.annotation)}
 
     @functools.wraps(function)
     def run(**options: Any) -> None:

@@ -14,7 +14,7 @@ _WORTH_WAITING = timedelta(seconds=60)
 
 async def standstill(reader: Reader, run: RunRow) -> list[str]:
     """What the run is held up by. Empty if it has ended, or it or a sub-agent is at work or soon will be."""
-    found = await waits_within(reader, run)
+    found = await _waits_within(reader, run)
     if not found or (await rows.get(reader, Scope(run.tenant), run.id)).last_event_id != run.last_event_id:
         return await _turn(reader, run)
     soon = reader.now + _WORTH_WAITING
@@ -22,10 +22,15 @@ async def standstill(reader: Reader, run: RunRow) -> list[str]:
     needs_a_person = any(wait.kind == "approval" for wait in found)
     if any(wait.due_at and wait.due_at <= reader.now for wait in due) or (due and not needs_a_person):
         return []
-    return list(map(describe, found))
+    return list(map(_describe, found))
 
 
-async def waits_within(reader: Reader, run: RunRow) -> list[Wait]:
+async def waiting_for(reader: Reader, run: RunRow) -> list[str]:
+    """Like `standstill`, however soon it may go on."""
+    return list(map(_describe, await _waits_within(reader, run))) or await _turn(reader, run)
+
+
+async def _waits_within(reader: Reader, run: RunRow) -> list[Wait]:
     """What it and its sub-agents wait for, besides each other. Empty unless all of them are parked."""
     found: list[Wait] = []
     for each in (run, *await rows.descendants(reader, run)) if run.status == "waiting" else ():
@@ -36,7 +41,7 @@ async def waits_within(reader: Reader, run: RunRow) -> list[Wait]:
     return found
 
 
-def describe(wait: Wait) -> str:
+def _describe(wait: Wait) -> str:
     if wait.kind == "approval":
         return f"a decision on {wait.subject}"
     until = f", until {one_line(wait.due_at)}" if wait.due_at else ""

@@ -3,16 +3,14 @@
 from typing import Self
 from urllib.parse import urlsplit
 
-from pydantic import ConfigDict, Field, SecretStr, model_validator
+from pydantic import Field, SecretStr, model_validator
 
-from perdure.spec.base import Duration, Spec
+from perdure.spec.base import Duration, Section
 from perdure.spec.definition import Effect
 
 
-class McpSpec(Spec):
+class McpSpec(Section):
     """A `command` to start and talk to over stdio, or the `url` of a streamable HTTP server."""
-
-    model_config = ConfigDict(coerce_numbers_to_str=True, hide_input_in_errors=True)
 
     name: str = Field(min_length=1)
     command: str | None = Field(default=None, min_length=1)
@@ -28,10 +26,10 @@ class McpSpec(Spec):
     @model_validator(mode="before")
     @classmethod
     def _values_as_text(cls, data: object) -> object:
-        """People write `env: {PORT: 8080, DEBUG: true}`, and `env:` with nothing under it."""
+        """People write `env: {PORT: 8080, DEBUG: true}`."""
         if not isinstance(data, dict):
             return data
-        data = {key: value for key, value in data.items() if value is not None or key not in cls.model_fields}
+        data = dict(data)
         for key in ("env", "headers"):
             if isinstance(values := data.get(key), dict):
                 data[key] = {name: _as_text(value) for name, value in values.items()}

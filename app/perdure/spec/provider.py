@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
 
-from perdure.spec.base import Duration, Spec
+from perdure.spec.base import Duration, Section, Spec
 
 
 def _unless_blank(value: object) -> object:
@@ -35,7 +35,7 @@ class Price(Spec):
     """Dollars for each image made, on top of its tokens."""
 
 
-class ProviderSpec(Spec):
+class ProviderSpec(Section):
     api_key: Annotated[SecretStr | None, BeforeValidator(_unless_blank)] = None
     base_url: _BaseUrl = Field(default=None, repr=False)
     fallback_base_url: _BaseUrl = Field(default=None, repr=False)

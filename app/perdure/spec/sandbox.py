@@ -6,12 +6,12 @@ from typing import Self
 
 from pydantic import ByteSize, Field, field_validator, model_validator
 
-from perdure.spec.base import Duration, Spec
+from perdure.spec.base import Duration, Names, Section, Spec
 
 _IMPORT_PATH = re.compile(r"[\w.]+:[\w.]+")
 
 
-class SandboxSpec(Spec):
+class SandboxSpec(Section):
     executor: str = "local"
     """`local`, `bubblewrap`, or `module:name` for a class or function that makes an Executor with no arguments."""
     timeout: Duration | None = None
@@ -22,7 +22,7 @@ class SandboxSpec(Spec):
     """Kept of standard output, and again of standard error."""
     max_processes: int = Field(default=512, ge=1)
     """That one command may have at once. It is stopped if it has more."""
-    env: tuple[str, ...] = ()
+    env: Names = ()
     """Names of the service's environment variables to pass on."""
     network: bool | None = None
     """Whether processes may use the network. Unless it is set, they may under `local` and not under `bubblewrap`."""

@@ -60,8 +60,8 @@ async def show(run_id: RunId, tenant: OwningTenant = None, key: Key = None, as_j
         if as_json:
             terminal.show_json(run)
         else:
-            waits = await standstill.waits_within(database, await rows.get(database, who.scope, run_id))
-            views.show_run(run, list(map(standstill.describe, waits)))
+            row = await rows.get(database, who.scope, run_id)
+            views.show_run(run, await standstill.waiting_for(database, row))
 
 
 @command
