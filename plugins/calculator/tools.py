@@ -6,8 +6,7 @@ import operator
 from collections.abc import Callable
 from decimal import Decimal
 
-from perdure.capabilities.base import ToolError
-from perdure.capabilities.tool import tool
+from perdure import ToolError, tool
 
 _MAX_CHARACTERS = 2000
 _OPERATORS: dict[type, Callable[..., Decimal]] = {

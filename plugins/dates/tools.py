@@ -3,8 +3,7 @@
 from datetime import date, datetime, timedelta
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from perdure.capabilities.base import ToolError
-from perdure.capabilities.tool import tool
+from perdure import ToolError, tool
 
 
 @tool(effect="read")
