@@ -8,10 +8,11 @@ import sys
 import time
 import traceback
 from importlib.metadata import version
+from pathlib import Path
 
 import psutil
 
-from benchmarks import peers, report
+from benchmarks import chart, peers, report
 from benchmarks.lab import Lab
 from benchmarks.measures import MEASURES
 from tests.support.environment import private_variables
@@ -30,6 +31,7 @@ def parse(arguments):
     parser.add_argument("--passes", type=int, metavar="N", help="by default 3")
     parser.add_argument("--no-peers", action="store_true", help="leave out DBOS and Aegra, so nothing is installed")
     parser.add_argument("--markdown", action="store_true", help="print the table as docs/benchmarks.md has it")
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="draw the comparisons with peers, as SVG")
     parser.add_argument("--profile", action="store_true", help="after `w`, profile Perdure at 50 runs at once")
     options = parser.parse_args(arguments)
     if unknown := [name for name in options.names if name not in MEASURES]:
@@ -71,6 +73,8 @@ def main(arguments=None):
                 failed.append(name)
             print(f"{name}: took {time.monotonic() - began:.0f} s", file=sys.stderr)
     print(heading, report.table(rows, markdown=options.markdown, judging=not options.quick), sep="\n\n")
+    if options.chart:
+        options.chart.write_text(chart.svg(rows), encoding="utf-8")
     if failed:
         print(f"\nNot measured, because of the errors above: {', '.join(failed)}")
     return 1 if failed else 0

@@ -55,9 +55,9 @@ def table(rows, *, markdown, judging):
 
 
 def _spread(samples):
-    median, least, most = map(_figure, (statistics.median(samples), min(samples), max(samples)))
+    median, least, most = map(figure, (statistics.median(samples), min(samples), max(samples)))
     return median if least == most else f"{median} ({least} to {most})"
 
 
-def _figure(value):
+def figure(value):
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"

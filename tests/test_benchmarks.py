@@ -3,10 +3,11 @@
 import asyncio
 import importlib
 import json
+from xml.etree import ElementTree
 
 import pytest
 
-from benchmarks import report
+from benchmarks import chart, report
 from benchmarks.__main__ import parse
 from benchmarks.lab import Lab
 from benchmarks.measures import MEASURES
@@ -55,6 +56,14 @@ def test_targets_judge_the_ratio_of_medians_or_else_the_figure():
         "| Size | 13 |  |  | at most 12 | MISS |",
         "| Note | 1 |  |  |  |  |",
     ]
+
+
+def test_the_chart_draws_medians_to_one_scale():
+    label = next(iter(chart.PANELS))
+    rows = [Row(label, [90, 100, 125], name, samples) for name, samples in (("A & B", [50]), ("C", [25]))]
+    [panel] = ElementTree.fromstring(chart.svg([*rows, Row("Other", [1], "D", [2])])).iterfind("{*}g")
+    assert [text.text for text in panel.iterfind("{*}text")][1:] == ["Perdure", "100", "A & B", "50", "C", "25"]
+    assert [float(bar.get("width")) for bar in panel.iterfind("{*}rect")] == [200, 100, 50]
 
 
 def test_an_unknown_measure_is_refused(capsys):

@@ -25,7 +25,7 @@ def _servers(lab, *, separate_worker):
 
 def http(lab):
     """W over HTTP, against Aegra"""
-    probe = partial(lab.probe, "over_http.w", runs=lab.size(120, 6))
+    probe = partial(lab.probe, "over_http.w", runs=lab.size(200, 6))
     with _servers(lab, separate_worker=False) as servers:
         results = lab.alternately(
             {name: partial(probe, system=name, url=url, **at) for name, (at, url) in servers.items()}
@@ -39,7 +39,7 @@ def http(lab):
 
 def approval(lab):
     """From an approval to its tool, against Aegra"""
-    probe = partial(lab.probe, "over_http.approval_ms", runs=lab.size(20, 2))
+    probe = partial(lab.probe, "over_http.approval_ms", runs=lab.size(40, 2))
     with _servers(lab, separate_worker=True) as servers:
         results = lab.alternately({name: partial(probe, system=name, **at) for name, (at, _) in servers.items()})
     ours, theirs = results["perdure"], results.get("aegra")

@@ -26,22 +26,19 @@ def best_rates(results):
 
 def w(lab):
     """W through the library, against LangGraph and DBOS"""
-    probe = partial(lab.probe_afresh, runs=lab.size(300, 6))
+    probe = partial(lab.probe_afresh, runs=lab.size(500, 6))
     contenders = {"Perdure": partial(probe, "library.w"), "LangGraph": partial(probe, "on_langgraph.w", ours=False)}
     if lab.peers:
         contenders["DBOS"] = partial(probe, "on_dbos.w", ours=False, python=peers.python_of("dbos"))
     results = lab.alternately(contenders)
     ours = results.pop("Perdure")
     for peer, theirs in results.items():
-        for key, label in _FIGURES.items():
-            target = 1.25 if (peer, key) == ("LangGraph", "rate_50") else None
-            yield Row(f"W: {label}", column(ours, key), peer, column(theirs, key), at_least=target)
-    fastest = max(results, key=lambda peer: statistics.median(best_rates(results[peer])))
-    quickest = min(results, key=lambda peer: statistics.median(column(results[peer], "p50_ms")))
-    best, p50 = best_rates(results[fastest]), column(results[quickest], "p50_ms")
-    yield Row("W: runs/s, each at its best, against the best peer", best_rates(ours), fastest, best, at_least=1.5)
-    yield Row("W: p50 ms, against the best peer", column(ours, "p50_ms"), quickest, p50, at_most=1.25)
-    yield Row("W: KB stored a run", column(ours, "stored_kb"), at_most=12)
+        yield Row("W: runs/s, each at its best", best_rates(ours), peer, best_rates(theirs), at_least=1.5)
+    for key, label in _FIGURES.items():
+        target = 1.25 if key == "p50_ms" else None
+        for peer, theirs in results.items():
+            yield Row(f"W: {label}", column(ours, key), peer, column(theirs, key), at_most=target)
+    yield Row("W: KB stored a run, against the target", column(ours, "stored_kb"), at_most=12)
     if lab.profile:
         _profile(probe)
 
@@ -78,7 +75,7 @@ def litellm(lab):
 
     with ScriptedProvider() as provider:
         provider.default = turn
-        arguments = {"runs": lab.size(60, 4), "provider": provider.settings}
+        arguments = {"runs": lab.size(100, 4), "provider": provider.settings}
         passes = [lab.probe_afresh("library.w_through_litellm", **arguments) for _ in range(lab.passes)]
     for index, how in enumerate(("W through litellm", "W through litellm, streamed")):
         results = column(passes, index)
