@@ -12,6 +12,8 @@ from perdure.spec.loader import load_config
 from perdure.tenants.principal import Principal
 from tests.cli.support import on_both_databases, suggested
 from tests.support.processes import free_port
+from tests.webhooks.conftest import receiver as receiver
+from tests.webhooks.support import SECRET, logged_when
 
 
 def test_the_starter_project_runs_as_it_is(perdure, tmp_path, monkeypatch):
@@ -123,6 +125,20 @@ def test_a_list_is_a_table_or_json_and_says_where_else_to_look(perdure, deployme
     first, rest = perdure(*words, "--limit", 1, *acme), perdure(*words, "--cursor", cursor, *acme)
     assert len(first.stdout.splitlines()) == len(rest.stdout.splitlines()) == 2 and first.stdout != rest.stdout
     assert f"--cursor {cursor}" in first.stderr and not rest.stderr
+
+
+async def test_workers_and_webhooks_are_shown_as_tables(perdure, engines, receiver):
+    hooks = {"webhooks": [{"url": receiver.url(), "secret": SECRET, "events": ["run.completed"]}]}
+    engine = await engines.start(config=hooks, work=7)
+    await engine.run(input="Hello")
+    await logged_when(engine.database, lambda found: found and found[0].status == "delivered")
+    for words, cells in [
+        (["workers"], [engine.runtime.worker.id, "0/7"]),
+        (["webhooks", "list"], ["run.completed"]),
+        (["webhooks", "deliveries", "--tenant", "acme"], ["run.completed", "delivered", "1"]),
+    ]:
+        _, row = (await asyncio.to_thread(perdure, *words)).stdout.splitlines()
+        assert set(cells) <= set(row.split())
 
 
 def test_an_audit_export_is_its_owners_alone_and_a_refusal_spares_the_file(perdure, deployment):

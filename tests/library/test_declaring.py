@@ -129,9 +129,10 @@ async def test_the_builder_brings_every_kind_of_capability(sqlite_url, tmp_path,
 
 async def test_the_builder_and_the_keywords_make_one_definition(sqlite_url, refund):
     built = Agent.builder().with_model(scripts.model).with_tool(refund).with_interrupt_on({"refund": True})
+    options = {"max_iterations": 3, "database_url": sqlite_url}
     async with (
-        built.with_options(max_iterations=3, database_url=sqlite_url).build() as one,
-        Agent(scripts.model, "", [refund], ["refund"], max_iterations=3, database_url=sqlite_url) as other,
+        built.with_guard("redact_pii").with_options(**options).build() as one,
+        Agent(scripts.model, "", [refund], ["refund"], guards=["redact_pii"], **options) as other,
     ):
         assert (await one.run("hi")).version == (await other.run("hi")).version
 

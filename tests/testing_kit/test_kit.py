@@ -91,4 +91,4 @@ def test_the_clock_moves_without_async(clock):
         run = agent.run_sync("Go")
         clock.advance_sync("4d")
         assert agent.resume_sync(run.id).output == "Nobody answered."
-    assert "expired" in model.requests[-1].results[0]
+    assert "in time" in model.requests[-1].results[0]

@@ -9,12 +9,7 @@ from perdure.cli import terminal
 from perdure.cli.app import add_group
 from perdure.cli.command import command
 from perdure.cli.listing import Listing, fields
-from perdure.cli.options import (
-    AsJson,
-    Key,
-    OfRun,
-    OwningTenant,
-)
+from perdure.cli.options import AsJson, Key, OfRun, OwningTenant
 from perdure.errors import InvalidRequest
 from perdure.text import Json
 

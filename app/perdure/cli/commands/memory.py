@@ -12,13 +12,7 @@ from perdure.cli.app import add_group
 from perdure.cli.command import command
 from perdure.cli.data import StoreConfig, store_config
 from perdure.cli.listing import Listing, fields
-from perdure.cli.options import (
-    AsJson,
-    Key,
-    OfApp,
-    OfUser,
-    Tenant,
-)
+from perdure.cli.options import AsJson, Key, OfApp, OfUser, Tenant
 
 if TYPE_CHECKING:
     from perdure.operations.memories import Memories

@@ -8,17 +8,7 @@ from perdure.cli import terminal
 from perdure.cli.app import add_group
 from perdure.cli.command import command
 from perdure.cli.listing import Listing, fields, show_list
-from perdure.cli.options import (
-    AsJson,
-    Cursor,
-    Key,
-    Limit,
-    OfAgent,
-    OfApp,
-    OfUser,
-    OwningTenant,
-    RunId,
-)
+from perdure.cli.options import AsJson, Cursor, Key, Limit, OfAgent, OfApp, OfUser, OwningTenant, RunId
 
 Status = Literal["queued", "running", "waiting", "completed", "failed", "cancelled"]
 

@@ -8,15 +8,7 @@ from perdure.cli import terminal
 from perdure.cli.app import add_group
 from perdure.cli.command import command
 from perdure.cli.listing import Listing, fields
-from perdure.cli.options import (
-    DEFAULT_CONFIG,
-    AsJson,
-    ConfigFile,
-    Key,
-    OfAgent,
-    OfUser,
-    Tenant,
-)
+from perdure.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, Key, OfAgent, OfUser, Tenant
 
 if TYPE_CHECKING:
     from perdure.schedules.records import Firing, Schedule
