@@ -1,3 +1,4 @@
+import asyncio
 import copy
 import threading
 
@@ -45,6 +46,38 @@ async def test_a_whole_completion_is_accepted_and_its_text_given_once():
 async def test_a_sync_function_runs_off_the_event_loop():
     reply = await as_model(lambda messages, tools: {"content": threading.current_thread().name}).complete(ask())
     assert reply.message["content"] != threading.current_thread().name
+
+
+async def test_slow_sync_functions_do_not_wait_for_each_other():
+    all_in = threading.Barrier(40, timeout=20)  # more than the loop's own pool ever has
+
+    def slow(messages, tools):
+        return {"content": str(all_in.wait())}
+
+    model = as_model(slow)
+    replies = await asyncio.gather(*(model.complete(ask()) for _ in range(all_in.parties)))
+    assert len({reply.message["content"] for reply in replies}) == all_in.parties
+
+
+async def test_a_sync_function_that_runs_out_of_replies_fails_rather_than_hangs():
+    async with asyncio.timeout(10):
+        error = await failure(as_model(lambda messages, tools: next(iter([]))))
+    assert "raised StopIteration" in str(error)
+
+
+async def test_cancelling_a_call_is_no_failure_of_the_model():
+    async def stuck(messages, tools):
+        await asyncio.Event().wait()
+
+    call = asyncio.create_task(as_model(stuck).complete(ask()))
+    await asyncio.sleep(0)
+    call.cancel()
+    await asyncio.wait([call])
+    assert call.cancelled()
+
+
+async def test_a_functions_finish_reason_means_what_a_providers_does():
+    assert (await answering({"content": "Ha", "finish_reason": "max_tokens"}).complete(ask())).finish_reason == "length"
 
 
 async def test_a_function_cannot_change_the_callers_messages():
@@ -95,6 +128,7 @@ async def test_a_long_conversation_is_seen_as_it_is_on_every_turn():
     [
         (KeyError("order"), "raised KeyError: 'order'"),
         (SystemExit(1), "raised SystemExit"),
+        (asyncio.CancelledError(), "raised CancelledError"),
         (None, "got NoneType"),
         ({"text": "hi"}, "only ['text']"),
         ({"role": "user", "content": "hi"}, "role is 'user'"),
@@ -150,6 +184,18 @@ class Clerk(BaseChatModel):
             yield ChatGenerationChunk(message=AIMessageChunk("", tool_call_chunks=[piece | {"index": 0}]))
 
 
+class Stopping(BaseChatModel):
+    ending: dict
+    _llm_type = "stopping"
+
+    def _generate(self, messages, stop=None, run_manager=None, **options):
+        return ChatResult(generations=[ChatGeneration(message=AIMessage("Half", response_metadata=self.ending))])
+
+    def _stream(self, messages, stop=None, run_manager=None, **options):
+        for text in ("Half", ""):  # some gateways repeat the reason in the piece that has the usage
+            yield ChatGenerationChunk(message=AIMessageChunk(text, response_metadata=self.ending))
+
+
 async def test_a_langchain_model_calls_tools_and_gets_its_thinking_back(on_text):
     clerk = Clerk()
     model, request = as_model(clerk), ask(tools=[LOOKUP], params={"temperature": 0})
@@ -169,3 +215,26 @@ async def test_a_langchain_models_faults_are_classified_without_its_key():
     assert error.retryable
     assert "slow down" in str(error)
     assert "sk-very-secret" not in str(error)
+
+
+@pytest.mark.parametrize(
+    ("metadata", "meaning"),
+    [
+        ({"finish_reason": "MAX_TOKENS"}, "length"),
+        ({"stop_reason": "model_context_window_exceeded"}, "length"),
+        ({"stopReason": "max_tokens"}, "length"),
+        ({"incomplete_details": {"reason": "max_output_tokens"}}, "length"),
+        ({"stop_reason": "refusal"}, "content_filter"),
+        ({"finish_reason": "SAFETY"}, "content_filter"),
+        ({"stopReason": "guardrail_intervened"}, "content_filter"),
+        ({"stop_reason": "end_turn"}, "stop"),
+        ({}, "stop"),
+    ],
+)
+async def test_a_langchain_reply_that_was_cut_short_is_not_taken_for_whole(metadata, meaning, on_text):
+    assert (await as_model(Stopping(ending=metadata)).complete(ask(), on_text)).finish_reason == meaning
+
+
+async def test_a_langchain_reply_that_broke_off_is_retried(on_text):
+    model = as_model(Stopping(ending={"finish_reason": "MALFORMED_FUNCTION_CALL"}))
+    assert (await failure(model, on_text=on_text)).retryable

@@ -65,13 +65,10 @@ async def test_another_provider_is_not_sent_those_fields(provider, model):
     assert "own_0" in sent and "reasoning_content" not in sent and "extra_content" not in sent
 
 
-async def test_broken_arguments_reach_the_engine_as_they_are_and_go_back_as_json(provider, model, on_text):
+async def test_broken_arguments_reach_the_engine_as_they_are(provider, model, on_text):
     request = ask(provider.script(Turn(calls=[Call("lookup", '{"order": ')])), [LOOKUP])
     reply = await model.complete(request, on_text)
     assert reply.message["tool_calls"][0]["function"]["arguments"] == '{"order": '
-    await model.complete(follow_up(request, reply))
-    sent = provider.requests[1].messages[1]["tool_calls"][0]["function"]["arguments"]
-    assert json.loads(sent) == {"invalid_arguments": '{"order": '}
 
 
 async def test_empty_and_cut_off_replies_are_left_to_the_engine(provider, model, on_text):

@@ -1,11 +1,14 @@
 """A plain function as a model."""
 
 import asyncio
+import contextvars
 import inspect
 from collections import deque
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from perdure.models import finishes
 from perdure.models.base import ModelError, ModelReply, ModelRequest, OnText
 from perdure.models.messages import MalformedReply, assistant_message, detached
 from perdure.text import Json, well_formed
@@ -13,6 +16,7 @@ from perdure.text import Json, well_formed
 _MAX_AMOUNT = 10**12
 _WORTH_KEEPING = 50  # messages
 _SPARE_COPIES = 8
+_MAX_THREADS = 1000
 
 
 class FunctionModel:
@@ -21,6 +25,8 @@ class FunctionModel:
         self._function = function
         self._is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
         self._spare_copies: deque[list[Json]] = deque(maxlen=_SPARE_COPIES)
+        # In the loop's own small pool, a few slow calls would hold up all the rest, and every lookup of a host.
+        self._threads = ThreadPoolExecutor(_MAX_THREADS, "perdure-model")
 
     async def complete(self, request: ModelRequest, on_text: OnText | None = None) -> ModelReply:
         copy = self._copy(request.messages)
@@ -29,22 +35,36 @@ class FunctionModel:
             if self._is_async:
                 answer = self._function(messages, tools)
             else:
-                answer = await asyncio.to_thread(self._function, messages, tools)
+                loop, context = asyncio.get_running_loop(), contextvars.copy_context()
+                answer = await loop.run_in_executor(self._threads, context.run, self._call_in_thread, messages, tools)
             if inspect.isawaitable(answer):
                 answer = await answer
         except ModelError:
             raise
+        except asyncio.CancelledError as error:
+            if (task := asyncio.current_task()) and not task.cancelling():  # something it awaited was, not its caller
+                raise self._failure(error) from error
+            raise
         except (Exception, SystemExit) as error:
-            raise ModelError(well_formed(f"model {self._name} raised {type(error).__name__}: {error}")) from error
+            raise self._failure(error) from error
         if len(copy) > _WORTH_KEEPING:
             self._spare_copies.append(copy)
         try:
-            reply = _reply(answer)
+            reply = _reply(self._name, answer)
         except MalformedReply as error:
             raise ModelError(f"model {self._name} gave a malformed reply: {error}") from None
         if on_text and reply.message["content"]:
             on_text(reply.message["content"])
         return reply
+
+    def _call_in_thread(self, messages: list[Json], tools: list[Json]) -> Any:
+        try:
+            return self._function(messages, tools)
+        except StopIteration as error:  # a future can't carry it, and would never be done
+            raise self._failure(error) from error
+
+    def _failure(self, error: BaseException) -> ModelError:
+        return ModelError(well_formed(f"model {self._name} raised {type(error).__name__}: {error}"))
 
     def _copy(self, messages: list[Json]) -> list[Json]:
         """Comparing is much faster than copying, so a long run reuses its last copy if the function left it alone."""
@@ -60,7 +80,7 @@ class FunctionModel:
         return [detached(message) for message in messages]
 
 
-def _reply(answer: Any) -> ModelReply:
+def _reply(model: str, answer: Any) -> ModelReply:
     if hasattr(answer, "model_dump"):  # what the openai client and litellm return
         answer = answer.model_dump(mode="json")
     if not isinstance(answer, dict):
@@ -82,7 +102,7 @@ def _reply(answer: Any) -> ModelReply:
         raise MalformedReply(f"usage must be a dict, not {type(usage).__name__}")
     return ModelReply(
         message,
-        str(finish_reason or ("tool_calls" if "tool_calls" in message else "stop")),
+        finishes.meaning(model, finish_reason, "tool_calls" in message),
         int(_amount(usage, "prompt_tokens", "input_tokens") or 0),
         int(_amount(usage, "completion_tokens", "output_tokens") or 0),
         _amount(usage, "cost_usd"),

@@ -3,7 +3,7 @@
 import base64
 import logging
 
-from perdure.models import host
+from perdure.models import finishes, host
 from perdure.models.base import ModelError, ModelReply
 from perdure.models.messages import SERVED_BY, assistant_message
 from perdure.models.routes import Route
@@ -12,21 +12,6 @@ from perdure.text import Json, dumps
 
 log = logging.getLogger(__name__)
 
-# The provider broke off. litellm reports these as an ordinary "stop".
-_BROKEN_OFF = {
-    "abort",
-    "error",
-    "insufficient_system_resource",
-    "malformed_function_call",
-    "malformed_response",
-    "network_error",
-    "unexpected_tool_call",
-}
-_FINISH_REASONS = {
-    **dict.fromkeys(("max_tokens", "model_length", "model_context_window_exceeded"), "length"),
-    **dict.fromkeys(("sensitive", "safety", "refusal", "content_filtered"), "content_filter"),
-    **dict.fromkeys(("end_turn", "eos", "eos_token", "stop_sequence"), "stop"),
-}
 _NESTED = ("thought_signature", "thought_signatures", "citations")  # as a litellm gateway sends and expects them
 _CHARS_PER_TOKEN = 4
 _TOKENS_PER_ATTACHMENT = 1000
@@ -35,25 +20,17 @@ _TOKENS_PER_ATTACHMENT = 1000
 def reply(route: Route, sent: Json, raw: Json, finish_reason: str | None, usage: Json) -> ModelReply:
     if not finish_reason:
         raise ModelError(f"model {route.name} gave no whole reply: the stream ended early", retryable=True)
-    check_finish(route, finish_reason)
+    finish_reason = finishes.meaning(route.name, finish_reason, bool(raw.get("tool_calls")))
     media = [_decoded(image["image_url"]["url"]) for image in raw.pop("images", None) or ()]
     message = _message(route, raw)
     if not usage.get("prompt_tokens") and not usage.get("completion_tokens"):
         usage = _estimate(sent, message)
     usage = usage | {kind: max(int(usage.get(kind) or 0), 0) for kind in ("prompt_tokens", "completion_tokens")}
-    finish_reason = _FINISH_REASONS.get(finish_reason.lower(), finish_reason.lower())
-    if finish_reason == "stop" and "tool_calls" in message:
-        finish_reason = "tool_calls"
     if media and not message["content"]:
         message["content"] = caption(len(media))
     return ModelReply(
         message, finish_reason, usage["prompt_tokens"], usage["completion_tokens"], _cost(route, usage), media
     )
-
-
-def check_finish(route: Route, reason: str | None) -> None:
-    if reason and reason.lower() in _BROKEN_OFF:
-        raise ModelError(f"model {route.name} gave no whole reply: it finished with {reason!r}", retryable=True)
 
 
 def caption(images: int) -> str:

@@ -3,10 +3,10 @@
 import json
 from typing import Any
 
-from perdure.models import catalog
+from perdure.models import catalog, finishes
 from perdure.models.base import ModelError, ModelReply, ModelRequest, OnText
 from perdure.models.faults import classify
-from perdure.models.messages import SERVED_BY, as_object, assistant_message, detached
+from perdure.models.messages import SERVED_BY, assistant_message, detached
 from perdure.text import Json, well_formed
 
 _KEPT = "langchain"
@@ -32,13 +32,15 @@ class LangChainModel:
             model = self._chat_model.bind_tools(detached(request.tools)) if request.tools else self._chat_model
             messages = [_to_langchain(message) for message in detached(request.messages)]
             if not on_text:
-                return self._reply(await model.ainvoke(messages, **request.params))
-            chunks = []
+                answer = await model.ainvoke(messages, **request.params)
+                return self._reply(answer, _finish_reason(answer))
+            chunks, reason = [], None
             async for chunk in model.astream(messages, **request.params):
                 chunks.append(chunk)
+                reason = _finish_reason(chunk) or reason  # adding chunks up would join a repeated one to itself
                 if text := str(chunk.text):
                     on_text(well_formed(text))
-            return self._reply(chunks[0] + chunks[1:] if len(chunks) > 1 else chunks[0])
+            return self._reply(chunks[0] + chunks[1:] if len(chunks) > 1 else chunks[0], reason)
         except ModelError:
             raise
         except NotImplementedError:
@@ -50,7 +52,7 @@ class LangChainModel:
         fields = vars(getattr(self._chat_model, "bound", self._chat_model)).values()
         return [field.get_secret_value() for field in fields if hasattr(field, "get_secret_value")]
 
-    def _reply(self, answer: Any) -> ModelReply:
+    def _reply(self, answer: Any, reason: object) -> ModelReply:
         # A chunk's `tool_calls` are parsed leniently: half an argument list would look whole.
         calls = getattr(answer, "tool_call_chunks", None) or [*answer.tool_calls, *answer.invalid_tool_calls]
         message: Json = {
@@ -64,19 +66,19 @@ class LangChainModel:
         if blocks or fields:
             message |= {_KEPT: {"blocks": blocks, "fields": fields}, SERVED_BY: _KEPT}
         message = assistant_message(message)
-        metadata, usage = answer.response_metadata, answer.usage_metadata or {}
-        reason = str(
-            metadata.get("finish_reason") or metadata.get("stop_reason") or metadata.get("done_reason")
-        ).lower()
-        if reason in ("length", "max_tokens"):
-            reason = "length"
-        elif reason != "content_filter":
-            reason = "tool_calls" if calls else "stop"
+        usage = answer.usage_metadata or {}
         tokens_in, tokens_out = usage.get("input_tokens", 0), usage.get("output_tokens", 0)
         facts, cost = self.listing.facts, None
         if usage and "input_cost_per_token" in facts:
             cost = tokens_in * facts["input_cost_per_token"] + tokens_out * facts.get("output_cost_per_token", 0)
-        return ModelReply(message, reason, tokens_in, tokens_out, cost)
+        return ModelReply(message, finishes.meaning(self._name, reason, bool(calls)), tokens_in, tokens_out, cost)
+
+
+def _finish_reason(answer: Any) -> object:
+    """Each integration keeps its provider's own name for it."""
+    metadata = answer.response_metadata
+    named = (metadata.get(name) for name in ("finish_reason", "stop_reason", "stopReason", "done_reason"))
+    return next(filter(None, named), None) or (metadata.get("incomplete_details") or {}).get("reason")
 
 
 def _to_langchain(message: Json) -> Any:
@@ -90,7 +92,7 @@ def _to_langchain(message: Json) -> Any:
         {
             "id": call["id"],
             "name": call["function"]["name"],
-            "args": json.loads(as_object(call["function"]["arguments"])),
+            "args": json.loads(call["function"]["arguments"]),
         }
         for call in message.get("tool_calls", ())
     ]

@@ -1,6 +1,5 @@
 """Messages on their way to a model, and replies on their way back."""
 
-import json
 from typing import Any
 
 from perdure.text import Json, as_stored, dumps
@@ -20,16 +19,6 @@ def detached(value: Any) -> Any:
     if isinstance(value, list):
         return [detached(item) for item in value]
     return value
-
-
-def as_object(arguments: str) -> str:
-    """Many servers parse earlier calls, and would refuse the very turn in which the model can correct a broken one."""
-    try:
-        if isinstance(json.loads(arguments), dict):
-            return arguments
-    except (ValueError, RecursionError):
-        pass
-    return dumps({"invalid_arguments": arguments})
 
 
 def assistant_message(raw: Any) -> Json:

@@ -1,6 +1,6 @@
 """A conversation as one provider needs it."""
 
-from perdure.models.messages import SERVED_BY, as_object
+from perdure.models.messages import SERVED_BY
 from perdure.models.routes import Route
 from perdure.models.vendors import OPENAI_COMPATIBLE
 from perdure.text import Json, as_stored
@@ -43,8 +43,6 @@ def _sendable(route: Route, message: Json) -> Json:
         message = {"role": "assistant", "content": message.get("content")} | ({"tool_calls": calls} if calls else {})
     if message.get("content") is None and not message.get("tool_calls"):
         message["content"] = ""
-    for call in message.get("tool_calls") or ():
-        call["function"]["arguments"] = as_object(call["function"]["arguments"])
     return message
 
 

@@ -6,7 +6,7 @@ from contextlib import aclosing
 from functools import partial
 from typing import Any
 
-from perdure.models import host, incoming, outgoing, params
+from perdure.models import finishes, host, incoming, outgoing, params
 from perdure.models.base import ModelError, ModelReply, ModelRequest, OnText
 from perdure.models.bookkeeping import without_accounts
 from perdure.models.faults import BadRequest
@@ -93,7 +93,8 @@ class RemoteModel:
             if not response.choices:
                 raise MalformedReply("it has no choices")
             choice = response.choices[0]
-            incoming.check_finish(route, (choice.get("provider_specific_fields") or {}).get("native_finish_reason"))
+            native = choice.get("provider_specific_fields") or {}
+            finishes.require_whole(route.name, native.get("native_finish_reason"))
             usage = response.usage.model_dump() if response.get("usage") else {}
             return incoming.reply(route, sent, choice.message.model_dump(), choice.finish_reason, usage)
         except TimeoutError:
@@ -115,7 +116,7 @@ class RemoteModel:
         if not untranslated and not stream.is_mock:
             # litellm ends every stream with "stop", even one that the provider didn't finish.
             received = stream.received_finish_reason or stream.intermittent_finish_reason
-            incoming.check_finish(self._route, received)
+            finishes.require_whole(self._route.name, received)
             finish_reason = finish_reason if received or stream.received_any_finish_reason else None
         message = reply.message() if finish_reason else {}
         return incoming.reply(self._route, sent, message, finish_reason, reply.usage)
