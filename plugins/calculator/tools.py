@@ -9,12 +9,20 @@ from decimal import Decimal
 from perdure import ToolError, tool
 
 _MAX_CHARACTERS = 2000
+
+
+def _remainder(number: Decimal, divisor: Decimal) -> Decimal:
+    """As in mathematics, Python and spreadsheets. Decimal's own has the sign of the number."""
+    rest = number % divisor
+    return rest + divisor if rest and (rest < 0) != (divisor < 0) else rest
+
+
 _OPERATORS: dict[type, Callable[..., Decimal]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,
     ast.Div: operator.truediv,
-    ast.Mod: operator.mod,
+    ast.Mod: _remainder,
     ast.Pow: operator.pow,
     ast.USub: operator.neg,
     ast.UAdd: operator.pos,
@@ -50,14 +58,21 @@ def calculate(expression: str) -> str:
         raise ToolError("The result is undefined or too large") from None
 
 
+def _finite(result: Decimal) -> Decimal:
+    """Decimal takes `0 ** -1` and `ln(0)` for infinite, and goes on."""
+    if not result.is_finite():
+        raise ArithmeticError
+    return result
+
+
 def _value(node: ast.expr, source: str) -> Decimal:
     match node:
         case ast.Constant(value=int() | float()):
             return Decimal(ast.get_source_segment(source, node) or "")  # as written: a float would not be exact
         case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
-            return _OPERATORS[type(op)](_value(left, source), _value(right, source))
+            return _finite(_OPERATORS[type(op)](_value(left, source), _value(right, source)))
         case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
             return _OPERATORS[type(op)](_value(operand, source))
         case ast.Call(ast.Name(name), arguments, []) if name in _FUNCTIONS:
-            return _FUNCTIONS[name](*(_value(argument, source) for argument in arguments))
+            return _finite(_FUNCTIONS[name](*(_value(argument, source) for argument in arguments)))
     raise ToolError(f"{ast.unparse(node)[:100]!r} is not arithmetic; write numbers without commas or units")
