@@ -160,8 +160,8 @@ def pytest_runtest_makereport(item, call):
 
 
 def _migrate(url):
-    from perdure.db.schema import migrate
+    from perdure.db.schema import migrate_tables
 
     # In a thread, because `asyncio.run` would replace the event loop of the test that asked first.
     with ThreadPoolExecutor(1) as thread:
-        thread.submit(asyncio.run, migrate(url)).result()
+        thread.submit(asyncio.run, migrate_tables(url)).result()

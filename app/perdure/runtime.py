@@ -2,45 +2,40 @@
 
 import asyncio
 import contextlib
+import gc
 import importlib
-import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import partial
 from typing import TYPE_CHECKING, Literal, Self
 
-from sqlalchemy import select
-
-from perdure.agent.binding import Incompatible, bind
+from perdure.agent.compatibility import lacking_for
 from perdure.agent.hold import despite_outage
 from perdure.capabilities.assembly import Objects, open_catalog
 from perdure.capabilities.catalog import Catalog, LoadedAgent
 from perdure.db import schema
 from perdure.db.database import Database
-from perdure.db.schema import open_database as open_database
-from perdure.db.tables.runs import runs
-from perdure.errors import ConfigError, NotFound, Unavailable
+from perdure.db.schema import open_database
+from perdure.errors import ConfigError, NotFound
 from perdure.files.content import check_modalities, check_references
 from perdure.ids import new_id
 from perdure.lifecycle.periods import operators_period
 from perdure.marketplace.service import Marketplace
-from perdure.marketplace.tailoring import definition_for, with_skill_loader
+from perdure.marketplace.tailoring import with_skill_loader
 from perdure.operations import following
 from perdure.operations.reading import as_run, pending_approvals
-from perdure.operations.submitting import Submission, chosen_run_id, plain_start, submit
+from perdure.operations.starting import Starter
+from perdure.operations.submitting import Submission, chosen_run_id
 from perdure.records import Event, Run
 from perdure.requests import RunRequest
 from perdure.runs import rows
 from perdure.runs.group_commit import GroupCommit
-from perdure.runs.rows import RunRow
 from perdure.runs.versions import Versions
 from perdure.runs.watching import Watcher
 from perdure.settings import Settings
 from perdure.spec.config import Config
-from perdure.tenants.cache import TenantCache, TenantView
-from perdure.tenants.limits import TenantLimits, get_limits
+from perdure.tenants.cache import TenantCache
 from perdure.tenants.principal import Principal
 from perdure.text import Json
 from perdure.webhooks import registry
@@ -63,37 +58,11 @@ async def migrate(settings: Settings) -> None:
             await checkpoints.saver()
 
 
-@dataclass(frozen=True)
-class BrokenRun:
-    tenant: str
-    id: str
-    agent: str
-    status: str
-    needs: str
-
-
-async def runs_broken_by(database: Database, catalog: Catalog) -> list[BrokenRun]:
-    """The service's unfinished runs that a worker with this catalog could not serve."""
-    versions, broken = Versions(database), []
-    catalog = with_skill_loader(catalog, TenantCache(database))
-    unfinished = (runs.c.finished_at.is_(None), runs.c.queue == SERVICE_QUEUE)
-    needs: dict[str, str | None] = {}
-    for row in await database.all(select(*runs.c["tenant", "id", "agent", "status", "version"]).where(*unfinished)):
-        if (version := row.pop("version")) not in needs and (
-            run := await rows.find(database, row["tenant"], row["id"])
-        ):
-            needs[version] = await _lacking(run, versions, catalog)
-        if lacking := needs.get(version):
-            broken.append(BrokenRun(**row, needs=lacking))
-    return broken
-
-
-async def _lacking(run: RunRow, versions: Versions, catalog: Catalog) -> str | None:
-    try:
-        await bind(run, versions, catalog)
-    except Incompatible as lacking:
-        return str(lacking)
-    return None
+def spare_the_collector() -> None:
+    """For a process of our own, once its imports are done. Each full collection would otherwise walk them all, and
+    stall every run for a fifth of a second. A library must not do this to its host.
+    """
+    gc.freeze()
 
 
 class Runtime:
@@ -105,6 +74,7 @@ class Runtime:
         self.marketplace = Marketplace(database, self.catalog, self.tenants)
         self.watcher = Watcher(database)
         self._writer = GroupCommit(database, self.watcher.hand_over)
+        self._starter = Starter(database, self.catalog, self.tenants, self.versions, self._writer)
         self.worker: Worker | None = None
 
     @classmethod
@@ -159,7 +129,7 @@ class Runtime:
         agent = self.catalog.agents.get(name)
         if agent is None or not agent.public:
             public = [known for known, other in self.catalog.agents.items() if other.public]
-            hint = "".join(f" Did you mean '{near}'?" for near in get_close_matches(name, public, n=1))
+            hint = "".join(f" Did you mean '{near}'?" for near in get_close_matches(name[:200], public, n=1))
             raise NotFound(
                 f"There is no agent '{name}'.{hint} The agents are: {', '.join(public)}", code="unknown_agent"
             )
@@ -182,7 +152,7 @@ class Runtime:
         chosen = chosen_run_id(who, run_id, idempotency_key)
         run_id, worker = chosen or new_id("run"), self.worker
         with worker.reservation(who.tenant, run_id) if worker else contextlib.nullcontext() as worker_id:
-            submission = partial(
+            draft = partial(
                 Submission,
                 who,
                 request,
@@ -193,34 +163,11 @@ class Runtime:
                 chat=chat or {},
                 stream_matters=idempotency_key is not None and chat is None,
             )
-            run, created = await self._make_run(who.tenant, agent, submission)
-            if worker and created and run.worker_id == worker.id and run.attempt == 1:
+            run, created = await self._starter.start(who.tenant, agent, draft)
+            # With no slot kept, a run that this worker holds has come through its queue, and is already under way.
+            if worker and worker_id and created and (run.worker_id, run.attempt) == (worker_id, 1):
                 worker.start(run)
         return as_run(run, await pending_approvals(self.database, run)), created
-
-    async def _make_run(
-        self, tenant: str, agent: LoadedAgent, submission: Callable[..., Submission]
-    ) -> tuple[RunRow, bool]:
-        """First by what we remember of the tenant, in a statement that checks that it still holds."""
-        sent_at, view = None, self.tenants.remembered(tenant)
-        if self._writer.takes_starts and view and view.revision:
-            version, limits = await self._terms(view, agent)
-            if run := plain_start(submission(version), limits, self.database.now):
-                asked = time.monotonic()
-                try:
-                    if await self._writer.try_start(run, view.revision):
-                        view.checked_at = max(view.checked_at, asked)
-                        return run, True
-                except Unavailable:  # perhaps only a connection from before a restart
-                    sent_at = run.created_at
-        version, limits = await self._terms(await self.tenants.view(tenant), agent)
-        return await self.database.transact(submit, submission(version, limits=limits, sent_at=sent_at))
-
-    async def _terms(self, tenant: TenantView, agent: LoadedAgent) -> tuple[str, TenantLimits]:
-        """The version of the agent that the tenant's new runs get, and the limits on them."""
-        definition = await definition_for(tenant, self.catalog, agent)
-        await self.versions.pin(tenant, definition)
-        return definition.version, await tenant.get(get_limits)
 
     async def require_servable(self, who: Principal, run_id: str) -> None:
         """For continuing a run in this process: refuse before anything is decided, rather than wait in vain."""
@@ -229,7 +176,7 @@ class Runtime:
             owner = "the service" if run.queue == SERVICE_QUEUE else f"the library agent '{run.agent}'"
             raise ConfigError(f"Run {run.id} belongs to {owner}, so it can't be continued here", code="other_queue")
         for each in (run, *await rows.descendants(self.database, run)):
-            if each.status != "completed" and (lacking := await _lacking(each, self.versions, self.catalog)):
+            if each.status != "completed" and (lacking := await lacking_for(each, self.versions, self.catalog)):
                 raise ConfigError(f"Run {each.id} needs {lacking}, which is not here", code="incompatible_deploy")
 
     async def wait(

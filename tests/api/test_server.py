@@ -14,7 +14,7 @@ import pytest
 
 from perdure.api.limits import MAX_HEADER_BYTES
 from perdure.api.server import serve
-from perdure.db.schema import migrate
+from perdure.db.schema import migrate_tables
 from perdure.errors import ConfigError
 from perdure.models.registry import Models
 from perdure.settings import load_settings
@@ -126,7 +126,7 @@ async def test_the_api_is_up_before_its_worker_and_stops_if_that_fails(sqlite_ur
 
 async def test_a_database_outage_is_a_503_that_passes(cluster, caplog):
     url = cluster.create_database()
-    await migrate(url)
+    await migrate_tables(url)
     async with contextlib.aclosing(Engines(url)) as engines:
         api = Api(await engines.start(work=0))
         client = await api.client()

@@ -1,14 +1,19 @@
 """The single statements that Postgres runs in groups, against the transactions that they stand in for."""
 
 import asyncio
+import contextlib
 from itertools import pairwise
 
 import asyncpg
 import pytest
 
 from perdure import faults
+from perdure.db import connections
+from perdure.db.database import Database
 from perdure.db.grouping import Grouping
 from perdure.errors import Conflict, Forbidden, Unavailable
+from perdure.lifecycle.erasing import Eraser
+from perdure.marketplace.skills import SkillRequest
 from perdure.requests import RunRequest
 from perdure.runs.group_commit import GroupCommit
 from perdure.tenants import administration
@@ -38,6 +43,19 @@ async def test_a_group_that_fails_leaves_each_write_to_try_alone():
     results = await asyncio.gather(*(send(item, size, applied.append) for item, size in sizes.items()))
     assert (results, applied) == ([True, False, True, True], ["b", "huge", "c"])
     assert groups[1:] == [["b", "refused"], ["huge"], ["c"]]
+
+
+@pytest.mark.parametrize("failure", [Unavailable("gone"), asyncio.CancelledError()])
+async def test_an_outage_or_a_close_fails_every_waiting_write_at_once(failure):
+    groups = []
+
+    async def write(group):
+        groups.append(group)
+        raise failure
+
+    send = Grouping(write).send
+    results = await asyncio.gather(*(send(item, 10**6, print) for item in "abc"), return_exceptions=True)
+    assert ([type(result) for result in results], groups) == ([Unavailable] * 3, [["a"]])
 
 
 @pytest.fixture
@@ -154,3 +172,62 @@ async def test_a_start_whose_answer_is_lost_is_found_and_run_once(engine, ledger
     await engine.ended(run.id)
     assert (created, losses, ledger.count("lookup")) == (True, [], 1)
     assert query(database_url, "SELECT count(*), max(attempt) FROM perdure_runs") == [(3, 1)]
+
+
+@on_postgres
+async def test_a_queued_start_whose_answer_is_lost_is_left_to_whoever_claimed_it(engine, ledger, monkeypatch):
+    worker, pipeline, started = engine.runtime.worker, Database.pipeline, []
+
+    async def lose_once_claimed(database, name, *args):
+        returned = await pipeline(database, name, *args)
+        if name == "submit":
+            await async_until(lambda: ledger.count("lookup"), "the claim")
+            raise Unavailable("gone")
+        return returned
+
+    ledger.hold("lookup")
+    monkeypatch.setattr(Database, "pipeline", lose_once_claimed)
+    monkeypatch.setattr(worker, "reservation", lambda *_: contextlib.nullcontext())
+    monkeypatch.setattr(worker, "start", started.append)  # the claimer has the real one
+    run = await engine.submit(LOOKUP)
+    ledger.release_all()
+    assert ((await engine.ended(run.id)).status, started) == ("completed", [])
+
+
+async def test_a_worker_never_runs_one_attempt_twice(engine, ledger):
+    worker = engine.runtime.worker
+    ledger.hold("lookup")
+    await engine.submit(LOOKUP)
+    [slot] = worker._slots.values()
+    worker.start(slot.run)
+    assert list(worker._slots.values()) == [slot]
+    ledger.release_all()
+
+
+@on_postgres
+async def test_a_start_stores_nothing_that_is_remembered_of_an_erased_tenant(engines, database_url):
+    engine, other = await engines.start(others={"second": {}}), await engines.start(work=0)
+    skill = SkillRequest(name="terms", description="Our terms", body="Confidential")
+    await engine.runtime.marketplace.save_skill(OPS, skill, replace=False)
+    await engine.run(say("Hello."))
+    holding_it = "SELECT count(*) FROM perdure_agent_versions WHERE definition LIKE '%Confidential%'"
+    assert query(database_url, holding_it) == [(1,)]
+    await Eraser(other.database).erase_tenant(OPS.tenant)
+    await engine.run(say("Hello."), agent="second")
+    assert query(database_url, holding_it) == [(0,)]
+
+
+@on_postgres
+async def test_a_plan_made_for_a_small_table_is_not_kept(database, database_url, monkeypatch):
+    async def plan(tx):
+        driver = (await tx.connection.get_raw_connection()).driver_connection
+        if not await driver.fetchval("SELECT count(*) FROM pg_prepared_statements WHERE name = 'find'"):
+            await driver.execute("PREPARE find AS SELECT FROM growing WHERE id = 1")
+        return await driver.fetchval("EXPLAIN EXECUTE find")
+
+    query(database_url, "CREATE TABLE growing (id int PRIMARY KEY) WITH (autovacuum_enabled = off)")
+    query(database_url, "INSERT INTO growing VALUES (0); ANALYZE growing")
+    assert "Seq Scan" in await database.transact(plan)
+    query(database_url, "INSERT INTO growing SELECT generate_series(1, 20000)")
+    monkeypatch.setattr(connections, "_PLAN_SECONDS", 0)
+    assert "Index" in await database.transact(plan)

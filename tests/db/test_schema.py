@@ -91,7 +91,7 @@ async def test_an_old_schema_is_refused_on_postgres_and_migrated_on_sqlite(empty
     if behind:
         with monkeypatch.context() as older_release:
             older_release.setattr(schema, "head", lambda: 1)
-            await schema.migrate(empty_database_url)
+            await schema.migrate_tables(empty_database_url)
     if empty_database_url.startswith("postgres"):
         with pytest.raises(ConfigError, match=f"{'has schema 1' if behind else 'no Perdure tables'}.*perdure migrate"):
             await runtime.open_database(settings).__aenter__()
@@ -116,7 +116,7 @@ async def test_this_release_keeps_running_while_a_newer_one_migrates(engines, da
     assert results_of(await old.ended(parked.id)) == ["refunded 1 for A"]
     await old.stop()
 
-    await schema.migrate(database_url)
+    await schema.migrate_tables(database_url)
     rolled_back = await engines.start(**agent)
     run = await rolled_back.run(call("refund", order="B", amount=2))
     await rolled_back.decide(run.approvals[0])

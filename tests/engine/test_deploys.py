@@ -5,7 +5,7 @@ import json
 import pytest
 
 from perdure import ConfigError
-from perdure.runtime import runs_broken_by
+from perdure.agent.compatibility import runs_broken_by
 from tests.support.engine import OPS, person, results_of
 from tests.support.scripts import call, transcript
 
@@ -68,7 +68,7 @@ async def test_a_tool_whose_schema_changed_is_asked_about_again(engines, shop, p
 async def test_a_run_that_nobody_can_serve_fails_and_is_resumed_after_the_fix(engines, shop, parked):
     run = await parked()
     lacking = await engines.start(tools=shop.tools()[:2], settings={"incompatible_seconds": 0.2})
-    [broken] = await runs_broken_by(lacking.database, lacking.runtime.catalog)
+    [broken] = await runs_broken_by(lacking.database, lacking.runtime.catalog, "default")
     assert (broken.id, broken.needs) == (run.id, "the tool 'refund', the tool 'ship'")
     with pytest.raises(ConfigError, match="refund"):
         await lacking.runtime.require_servable(OPS, run.id)

@@ -16,7 +16,7 @@ from perdure import (
     faults,
     tool,
 )
-from perdure.db.schema import migrate
+from perdure.db.schema import migrate_tables
 from tests.library.support import REFUND, on_sqlite
 from tests.support import scripts
 from tests.support.engine import results_of
@@ -162,7 +162,7 @@ async def test_a_start_whose_answer_is_lost_is_not_doubled(agents, paid, point, 
 async def test_a_run_outlasts_a_database_crash(cluster, caplog):
 
     url = cluster.create_database()
-    await migrate(url)
+    await migrate_tables(url)
     async with Agent(model := Held(), database_url=url) as agent:
         before = asyncio.create_task(agent.run("before"))
         await model.reached.wait()

@@ -29,7 +29,7 @@ def charge_for(run: RunRow, model: str, reply: ModelReply, now: datetime) -> Cha
         input_tokens=reply.input_tokens,
         output_tokens=reply.output_tokens,
         nanodollars=to_nanodollars(reply.cost_usd or 0),
-        unpriced_calls=int(reply.cost_usd is None and bool(reply.input_tokens or reply.output_tokens)),
+        unpriced_calls=int(reply.is_unpriced),
     )
 
 

@@ -95,8 +95,8 @@ async def call_model(
 
 def account(execution: Execution, reply: ModelReply) -> Json | None:
     """Add the reply's usage to the run's, and return it."""
-    unpriced = reply.cost_usd is None and bool(reply.input_tokens or reply.output_tokens)
-    execution.recorder.spend(Spent(reply.input_tokens, reply.output_tokens, reply.cost_usd or 0.0, int(unpriced)))
+    spent = Spent(reply.input_tokens, reply.output_tokens, reply.cost_usd or 0.0, int(reply.is_unpriced))
+    execution.recorder.spend(spent)
     return _usage(reply)
 
 
@@ -146,5 +146,5 @@ async def _after_failure(execution: Execution, step: StepRow, error: ModelError,
 def _usage(reply: ModelReply) -> Json | None:
     if not (reply.input_tokens or reply.output_tokens or reply.cost_usd):
         return None
-    cost = {"unpriced_calls": 1} if reply.cost_usd is None else {"cost_usd": reply.cost_usd}
+    cost = {"unpriced_calls": 1} if reply.is_unpriced else {"cost_usd": reply.cost_usd}
     return {"input_tokens": reply.input_tokens, "output_tokens": reply.output_tokens, **cost}

@@ -15,11 +15,10 @@ from perdure.agent.limits import ruts
 from perdure.agent.limits.budgets import Budgets
 from perdure.agent.model_call import call_model, models_of
 from perdure.agent.output import checking
-from perdure.agent.transcript import MAX_CALLS_IN_A_TURN
 from perdure.errors import InvalidRequest, TooLarge
 from perdure.files import handoffs
 from perdure.models.base import ModelReply
-from perdure.runs.journal import StepRow
+from perdure.runs.journal import MAX_CALLS_IN_A_TURN, StepRow
 from perdure.runs.transitions import Ending
 from perdure.text import shortened, well_formed
 

@@ -4,11 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from perdure.errors import ConfigError, InvalidRequest
-from perdure.ids import checked_slug
+from perdure.errors import ConfigError
 from perdure.models.base import ModelError, ModelRequest
-from perdure.models.routes import UnknownModel, resolve
-from perdure.spec.provider import ProviderSpec
 from perdure.tenants.vault import Sealed, Vault, vault_of
 
 if TYPE_CHECKING:
@@ -51,14 +48,3 @@ def keyed(services: "Services", vault: Vault, model: str, request: ModelRequest)
         return replace(request, api_key=vault.providers[provider or ""])
     except ConfigError as error:  # the operator's key must not be spent in its place
         raise ModelError(f"The tenant's key for {provider} can't be read. {error.message}") from None
-
-
-def provider_named(name: str, providers: Mapping[str, ProviderSpec]) -> str:
-    """As a run will look it up. Under a misspelt name a key would go unused, in silence."""
-    checked_slug(name, "The provider")
-    written = name if name in providers else next((p for p in providers if p.lower() == name.lower()), name)
-    try:
-        return resolve(f"{written}/model", providers).provider
-    except UnknownModel:
-        known = f" or one of {', '.join(providers)}" if providers else ""
-        raise InvalidRequest(f"There is no provider '{name}'. Name a vendor, such as openai{known}") from None

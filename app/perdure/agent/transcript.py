@@ -6,11 +6,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from perdure.runs.journal import StepRow
+from perdure.runs.journal import MAX_CALLS_IN_A_TURN, StepRow
 from perdure.runs.rows import RunRow
 from perdure.text import Json, digest, dumps
 
-MAX_CALLS_IN_A_TURN = 256
 NOT_RUN = "Error: the run was stopped before this call was made. Nothing was done."
 UNFINISHED = "Error: the run was stopped before this call finished."
 MAY_HAVE_HAPPENED = (

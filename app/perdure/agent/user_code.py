@@ -3,9 +3,9 @@
 import asyncio
 from typing import Any
 
+from perdure import threads
 from perdure.agent import outside
 from perdure.agent.execution import Execution
-from perdure.capabilities import threads
 from perdure.capabilities.hooks import UserHook
 
 

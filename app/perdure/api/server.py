@@ -14,7 +14,7 @@ from perdure.api.chat.default_agent import set_default_agent
 from perdure.api.listening import allow_many_connections, listen, url_of
 from perdure.api.protocol import BoundedHeaders
 from perdure.api.studio import mount
-from perdure.runtime import DEFAULT_CONCURRENCY, Runtime
+from perdure.runtime import DEFAULT_CONCURRENCY, Runtime, spare_the_collector
 from perdure.settings import Settings
 from perdure.spec.config import Config
 from perdure.tenants.keys import create_first_key
@@ -93,6 +93,7 @@ async def _run(
     stopping: asyncio.Event,
 ) -> None:
     log.info("Perdure is serving at %s%s%s", url_of(listener), root_path, "" if concurrency else ", with no worker")
+    spare_the_collector()
     answering = asyncio.create_task(server.serve([listener]))
     working = [] if concurrency is None else [asyncio.create_task(_work(runtime, concurrency, stopping))]
     for task in (answering, *working):
@@ -117,6 +118,7 @@ async def _work(runtime: Runtime, concurrency: int, stopping: asyncio.Event) -> 
     async with contextlib.AsyncExitStack() as stack:
         async with _abandoned_when(stopping):
             await stack.enter_async_context(runtime.working(concurrency))
+        spare_the_collector()
         await stopping.wait()
 
 

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from sqlalchemy import ColumnElement, bindparam, insert
+from sqlalchemy import ColumnElement, bindparam, func, insert
 
 from perdure.approvals.policy import allowed_decisions
 from perdure.db.paging import newest_first
@@ -15,7 +15,8 @@ from perdure.records import Approval, ApprovalStatus, Page
 from perdure.spec.gate import Gate
 from perdure.text import Json, printable
 
-_OPEN = approvals.c.settled_at.is_(None)
+# Spelt so that it fits no index: with few statistics, Postgres would walk all of the tenant's open approvals.
+_OPEN = func.coalesce(approvals.c.settled_at, approvals.c.settled_at).is_(None)
 _THIS = approvals.c.id == bindparam("of_approval")
 _INSERT = insert(approvals)
 _SAVE = BOUND.update(approvals).where(_THIS, _OPEN)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from perdure.capabilities import threads
+from perdure import threads
 from perdure.capabilities.arguments import as_tags, checked_effect, checked_name
 from perdure.capabilities.base import Tool, ToolContext, ToolError
 from perdure.capabilities.schema_tool import json_schema_validator

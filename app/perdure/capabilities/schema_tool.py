@@ -11,7 +11,7 @@ from uuid import UUID
 
 from pydantic import TypeAdapter
 
-from perdure.capabilities import threads
+from perdure import threads
 from perdure.capabilities.arguments import checked_effect, checked_name, invalid, plain_arguments
 from perdure.capabilities.base import InvalidArguments, Tool, ToolContext
 from perdure.capabilities.signature import takes_context

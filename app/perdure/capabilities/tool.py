@@ -9,7 +9,7 @@ from typing import Any, Literal, TypedDict, TypeVar, Unpack, cast, overload
 
 from pydantic import TypeAdapter, ValidationError
 
-from perdure.capabilities import threads
+from perdure import threads
 from perdure.capabilities.arguments import as_tags, checked_effect, checked_name
 from perdure.capabilities.base import DidNotHappen, Happened, Reconciled, Retry, Tool, ToolContext
 from perdure.capabilities.langchain import from_langchain, is_langchain_tool

@@ -3,7 +3,7 @@
 import os
 import sys
 
-from perdure.capabilities import threads
+from perdure import threads
 from perdure.cli import inputs, terminal, views
 from perdure.db.database import Database
 from perdure.errors import Conflict, Forbidden, InvalidRequest

@@ -1,6 +1,7 @@
 """Lends connections. They stay checked out of SQLAlchemy's pool, whose checkout costs as much as a query."""
 
 import asyncio
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,11 +10,13 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from perdure.db.dialects import Upsert
-from perdure.db.engines import STATEMENT_SECONDS, Engine
+from perdure.db.engines import CONNECT_SECONDS, STATEMENT_SECONDS, Engine
 from perdure.db.prepared import PreparedStatements, Result
 
 Statement = Executable | Upsert
 Parameters = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
+
+_PLAN_SECONDS = 5
 
 
 class Connection:
@@ -21,6 +24,13 @@ class Connection:
         self.managed, self.driver, self.era = managed, driver, era
         self.is_broken = False
         self._prepared, self._dialect = prepared, managed.dialect.name
+        self._planned_at = time.monotonic()
+
+    async def forget_old_plans(self) -> None:
+        """Postgres keeps a plan until the next ANALYZE, and one made for a small table reads all of it as it grows."""
+        if self._prepared and self._dialect == "postgresql" and time.monotonic() - self._planned_at > _PLAN_SECONDS:
+            self._planned_at = time.monotonic()
+            await self.driver.execute("DISCARD PLANS", timeout=CONNECT_SECONDS)
 
     async def run(self, statement: Statement, parameters: Parameters) -> Result:
         if isinstance(statement, Upsert):
@@ -59,13 +69,27 @@ class Connections:
         else:
             await self._free.acquire()
         try:
-            if self._idle:
-                return self._idle.pop()
+            if connection := await self._take_idle():
+                return connection
             era, managed = self._era, await self._pool.connect().start()
             return Connection(managed, (await managed.get_raw_connection()).driver_connection, self._prepared, era)
         except BaseException:
             self._free.release()
             raise
+
+    async def _take_idle(self) -> Connection | None:
+        if not self._idle:
+            return None
+        connection = self._idle.pop()
+        try:
+            await connection.forget_old_plans()
+        except BaseException as error:
+            self._idle.append(connection)
+            await self.drop_all()  # the others are likely as dead
+            if isinstance(error, Exception):
+                return None
+            raise
+        return connection
 
     async def give_back(self, connection: Connection) -> None:
         try:

@@ -11,8 +11,8 @@ from perdure.errors import Unavailable
 T = TypeVar("T")
 
 # A group this small leaves in one write, so a process that freezes can't be caught holding half of its locks.
-_MAX_CHARS = 64_000
-_CHARS_OF_ANY_WRITE = 600
+_MAX_BYTES = 64_000
+_BYTES_OF_ANY_WRITE = 600
 
 
 class _Waiting(NamedTuple):
@@ -31,13 +31,13 @@ class Grouping(Generic[T]):
         self._waiting: deque[_Waiting] = deque()
         self._writer: asyncio.Task[None] | None = None
 
-    async def send(self, item: T, chars: int, on_applied: Callable[[Any], None]) -> bool:
+    async def send(self, item: T, size: int, on_applied: Callable[[Any], None]) -> bool:
         """False means that nothing was written, and the caller should try alone. After `Unavailable`, nobody knows.
 
         `on_applied` gets the result even if the caller is cancelled, and must not raise.
         """
         applied: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
-        self._waiting.append(_Waiting(item, chars + _CHARS_OF_ANY_WRITE, on_applied, applied))
+        self._waiting.append(_Waiting(item, size + _BYTES_OF_ANY_WRITE, on_applied, applied))
         if not self._writer or self._writer.done():
             self._writer = asyncio.create_task(self._write_waiting())
         return await applied
@@ -45,27 +45,36 @@ class Grouping(Generic[T]):
     def _next_group(self) -> list[_Waiting]:
         group = [self._waiting.popleft()]
         size = group[0].size
-        while self._waiting and (size := size + self._waiting[0].size) <= _MAX_CHARS:
+        while self._waiting and (size := size + self._waiting[0].size) <= _MAX_BYTES:
             group.append(self._waiting.popleft())
         return group
 
     async def _write_waiting(self) -> None:
-        while self._waiting:
-            group = self._next_group()
-            try:
-                results = await self._write([waiting.item for waiting in group])
-            except Unavailable as error:
-                for waiting in group:
-                    if not waiting.applied.done():
-                        waiting.applied.set_exception(Unavailable(error.message))
-                continue
-            except Exception:  # each tries alone, so that the fault is pinned on its own write
-                results = {}
-            for place, waiting in enumerate(group):
-                if place in results:
-                    waiting.on_applied(results[place])
+        group: list[_Waiting] = []
+        problem = "The database was closed"
+        try:
+            while self._waiting:
+                await self._write_group(group := self._next_group())
+        except Unavailable as error:  # those behind it would each wait out a timeout of their own
+            problem = error.message
+        finally:
+            for waiting in (*group, *self._waiting):
                 if not waiting.applied.done():
-                    waiting.applied.set_result(place in results)
+                    waiting.applied.set_exception(Unavailable(problem))
+            self._waiting.clear()
+
+    async def _write_group(self, group: list[_Waiting]) -> None:
+        try:
+            results = await self._write([waiting.item for waiting in group])
+        except Unavailable:
+            raise
+        except Exception:  # each tries alone, so that the fault is pinned on its own write
+            results = {}
+        for place, waiting in enumerate(group):
+            if place in results:
+                waiting.on_applied(results[place])
+            if not waiting.applied.done():
+                waiting.applied.set_result(place in results)
 
 
 def pipelined(database: Database, name: str, sql: str) -> Grouping[Sequence[Any]] | None:

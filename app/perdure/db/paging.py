@@ -23,6 +23,13 @@ def checked_limit(limit: int) -> int:
     return limit
 
 
+def counted_to(cursor: str | None) -> int:
+    """For a list whose cursor is a plain count."""
+    if cursor and not (cursor.isascii() and cursor.isdigit() and len(cursor) < 8):
+        raise InvalidRequest(BAD_CURSOR)
+    return int(cursor or 0)
+
+
 async def newest_first(
     reader: Reader, table: Table, query: Select[Any], limit: int, cursor: str | None
 ) -> tuple[list[dict[str, Any]], str | None]:

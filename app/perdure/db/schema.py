@@ -91,6 +91,7 @@ async def try_schema_lock(tx: Transaction) -> bool:
     return bool(locked)
 
 
-async def migrate(database_url: str) -> None:
+async def migrate_tables(database_url: str) -> None:
+    """Ours alone. The checkpointer makes its own on first use."""
     async with Database.open(load_settings(database_url=database_url)) as database:
         await upgrade(database)

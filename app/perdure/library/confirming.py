@@ -3,7 +3,7 @@
 import asyncio
 import logging
 
-from perdure.capabilities import threads
+from perdure import threads
 from perdure.errors import Conflict, Forbidden, InvalidRequest, PerdureError
 from perdure.library.engine import Engine
 from perdure.library.options import ConfirmFn

@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from fnmatch import fnmatchcase
 from typing import Any
 
-from perdure.capabilities import threads
+from perdure import threads
 from perdure.errors import ConfigError
 from perdure.library.declaration import items
 from perdure.library.options import Listener

@@ -38,6 +38,10 @@ class ModelReply:
     media: list[tuple[str, bytes]] = field(default_factory=list)
     """What the model drew, as (MIME type, content). It is not in `message`."""
 
+    @property
+    def is_unpriced(self) -> bool:
+        return self.cost_usd is None and bool(self.input_tokens or self.output_tokens)
+
 
 class ModelError(Exception):
     """A model call failed. The message holds no secret."""

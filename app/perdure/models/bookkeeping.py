@@ -14,7 +14,7 @@ def without_accounts(arguments: Json) -> Json:
     reports its success. They stay as they are if the program has asked litellm for either.
     """
     litellm = host.library()
-    if any(getattr(litellm, reader, None) for reader in _READERS):
+    if any(getattr(litellm, reader, None) or reader in arguments for reader in _READERS):
         return arguments
     began, call_id = datetime.now(), str(uuid.uuid4())  # litellm's times are naive
     log, prepared = litellm.utils.function_setup(

@@ -1,13 +1,10 @@
 """A plain function as a model."""
 
-import asyncio
-import contextvars
-import inspect
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from perdure import threads
 from perdure.models import finishes
 from perdure.models.base import ModelError, ModelReply, ModelRequest, OnText
 from perdure.models.messages import MalformedReply, assistant_message, detached
@@ -16,37 +13,23 @@ from perdure.text import Json, well_formed
 _MAX_AMOUNT = 10**12
 _WORTH_KEEPING = 50  # messages
 _SPARE_COPIES = 8
-_MAX_THREADS = 1000
 
 
 class FunctionModel:
     def __init__(self, name: str, function: Callable[[list[Json], list[Json]], Any]) -> None:
         self._name = name
         self._function = function
-        self._is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
         self._spare_copies: deque[list[Json]] = deque(maxlen=_SPARE_COPIES)
-        # In the loop's own small pool, a few slow calls would hold up all the rest, and every lookup of a host.
-        self._threads = ThreadPoolExecutor(_MAX_THREADS, "perdure-model")
 
     async def complete(self, request: ModelRequest, on_text: OnText | None = None) -> ModelReply:
         copy = self._copy(request.messages)
         messages, tools = copy.copy(), detached(request.tools)
         try:
-            if self._is_async:
-                answer = self._function(messages, tools)
-            else:
-                loop, context = asyncio.get_running_loop(), contextvars.copy_context()
-                answer = await loop.run_in_executor(self._threads, context.run, self._call_in_thread, messages, tools)
-            if inspect.isawaitable(answer):
-                answer = await answer
+            answer = await threads.call(self._function, messages, tools)
         except ModelError:
             raise
-        except asyncio.CancelledError as error:
-            if (task := asyncio.current_task()) and not task.cancelling():  # something it awaited was, not its caller
-                raise self._failure(error) from error
-            raise
-        except (Exception, SystemExit) as error:
-            raise self._failure(error) from error
+        except Exception as error:
+            raise ModelError(well_formed(f"model {self._name} raised {type(error).__name__}: {error}")) from error
         if len(copy) > _WORTH_KEEPING:
             self._spare_copies.append(copy)
         try:
@@ -56,15 +39,6 @@ class FunctionModel:
         if on_text and reply.message["content"]:
             on_text(reply.message["content"])
         return reply
-
-    def _call_in_thread(self, messages: list[Json], tools: list[Json]) -> Any:
-        try:
-            return self._function(messages, tools)
-        except StopIteration as error:  # a future can't carry it, and would never be done
-            raise self._failure(error) from error
-
-    def _failure(self, error: BaseException) -> ModelError:
-        return ModelError(well_formed(f"model {self._name} raised {type(error).__name__}: {error}"))
 
     def _copy(self, messages: list[Json]) -> list[Json]:
         """Comparing is much faster than copying, so a long run reuses its last copy if the function left it alone."""

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 from urllib.parse import urlsplit
 
+from perdure.errors import InvalidRequest
+from perdure.ids import checked_slug
 from perdure.models import catalog
 from perdure.models.vendors import ALIASES, OPENAI_COMPATIBLE, SERVICES, Service, Vendor, native
 from perdure.spec.provider import Price, ProviderSpec
@@ -112,3 +114,14 @@ def _no_such_provider(name: str, provider: str, providers: Mapping[str, Provider
     known = [*providers, *map(str, SERVICES), *catalog.providers()]
     hint = "".join(f" (did you mean {near!r}?)" for near in get_close_matches(provider, known, 1, 0.75))
     return f"model {name}: unknown provider {provider!r}{hint}; declare it under providers, with a base_url"
+
+
+def provider_named(name: str, providers: Mapping[str, ProviderSpec]) -> str:
+    """As a run will look it up. Under a misspelt name a key would go unused, in silence."""
+    checked_slug(name, "The provider")
+    written = name if name in providers else next((p for p in providers if p.lower() == name.lower()), name)
+    try:
+        return resolve(f"{written}/model", providers).provider
+    except UnknownModel:
+        known = f" or one of {', '.join(providers)}" if providers else ""
+        raise InvalidRequest(f"There is no provider '{name}'. Name a vendor, such as openai{known}") from None

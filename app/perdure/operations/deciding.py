@@ -51,7 +51,7 @@ async def resume(
     decider = voter(who, on_behalf_of)
     if decisions or not who.may("run"):
         decider.require("decide")
-    run = await lock_with_session(tx, await rows.get(tx, who.scope, run_id))
+    run = await lock_with_session(tx, who.scope, run_id)
     if only_if_ended and not run.ended:
         return
     pending = {approval.id: approval for approval in await pending_approvals(tx, run)}

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from perdure.approvals import store as approvals
+from perdure.db.scope import Scope
 from perdure.db.transaction import Transaction
 from perdure.monitoring.observer import run_ended
 from perdure.operations.announcing import announce, announce_run
@@ -28,13 +29,14 @@ async def finish(tx: Transaction, commit: Commit, ending: Ending) -> None:
 async def cancel(tx: Transaction, who: Principal, run_id: str) -> None:
     """Stop the run and its sub-agents. A run that has ended stays as it is."""
     who.require("run")
-    run = await lock_with_session(tx, await rows.get(tx, who.scope, run_id))
+    run = await lock_with_session(tx, who.scope, run_id)
     if not run.ended:
         await end_run(tx, run, CANCELLED)
 
 
-async def lock_with_session(tx: Transaction, run: RunRow) -> RunRow:
+async def lock_with_session(tx: Transaction, scope: Scope, run_id: str) -> RunRow:
     """The locks that `end_run` needs."""
+    run = await rows.get(tx, scope, run_id)
     if not run.parent_id:
         await sessions.lock(tx, run)
     return await rows.lock(tx, run.tenant, run.root_id, run.id)

@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import BeforeValidator, ConfigDict, Field
 
 from perdure.db.database import Database
-from perdure.db.paging import BAD_CURSOR, DEFAULT_LIMIT, checked_limit
+from perdure.db.paging import DEFAULT_LIMIT, checked_limit, counted_to
 from perdure.db.scope import Scope
 from perdure.db.transaction import Transaction
 from perdure.errors import Forbidden, InvalidRequest, NotFound
@@ -144,11 +144,9 @@ class Memories:
         where = _filter(who, user_id, app_id, kind)
         if query is None and isinstance(self._store, DatabaseStore):
             return await self._store.page(where, limit, cursor)
-        if cursor and not (cursor.isascii() and cursor.isdigit() and len(cursor) < 8):
-            raise InvalidRequest(BAD_CURSOR)
         if query is not None and where.user_id is None:
             raise InvalidRequest("user_id: is required for a search")
-        end = int(cursor or 0) + limit
+        end = counted_to(cursor) + limit
         found = await (
             self._store.latest(where, end + 1) if query is None else self._store.search(where, query, end + 1)
         )

@@ -6,10 +6,9 @@ from itertools import accumulate
 from sqlalchemy import func, literal_column
 
 from perdure.approvals import store as approvals
-from perdure.db.paging import BAD_CURSOR, DEFAULT_LIMIT, MAX_LIMIT, checked_limit, newest_first
+from perdure.db.paging import DEFAULT_LIMIT, MAX_LIMIT, checked_limit, counted_to, newest_first
 from perdure.db.tables.runs import runs
 from perdure.db.transaction import Reader
-from perdure.errors import InvalidRequest
 from perdure.ids import is_label
 from perdure.records import Approval, ApprovalStatus, Page, Run, RunStatus, Step, Usage
 from perdure.runs import journal, rows
@@ -99,9 +98,7 @@ async def list_steps(
 ) -> Page[Step]:
     who.require("read")
     run = await rows.get(reader, who.scope, run_id)
-    if cursor and not (cursor.isascii() and cursor.isdigit() and len(cursor) < 10):
-        raise InvalidRequest(BAD_CURSOR)
-    found = await journal.read_page(reader, run, int(cursor or 0), checked_limit(limit) + 1)
+    found = await journal.read_page(reader, run, counted_to(cursor), checked_limit(limit) + 1)
     next_cursor = str(found[limit - 1].seq) if len(found) > limit else None
     return Page(data=[_as_step(step) for step in found[:limit]], next_cursor=next_cursor)
 

@@ -16,17 +16,18 @@ from perdure.runs.transitions import Ending
 MAX_CRASHES = 5
 
 
-async def take_back(tx: Transaction, tenant: str, run_id: str, attempt: int, *, crashed: bool) -> None:
-    """Requeue a run that nobody is running, if it is still on that attempt."""
-    run = await lock_with_session(tx, await rows.get(tx, Scope(tenant), run_id))
+async def take_back(tx: Transaction, tenant: str, run_id: str, attempt: int, *, crashed: bool) -> bool:
+    """Requeue a run that nobody is running. Return False if it is no longer on that attempt."""
+    run = await lock_with_session(tx, Scope(tenant), run_id)
     if (run.status, run.attempt) != ("running", attempt):
-        return
+        return False
     if crashed and run.crashes + 1 >= MAX_CRASHES:
         message = f"{MAX_CRASHES} workers in a row died running it, with no step finished between"
         await end_run(tx, run, Ending.failure("too_many_crashes", message))
-        return
-    await events.append(tx, run, [transitions.taken_over(tx, run.worker_id)])
-    await transitions.take_back(tx, run, crashed=crashed)
+    else:
+        await events.append(tx, run, [transitions.taken_over(tx, run.worker_id)])
+        await transitions.take_back(tx, run, crashed=crashed)
+    return True
 
 
 async def take_over(tx: Transaction, orphans: Mapping[str, list[tuple[str, int]]]) -> list[tuple[str, str, int]]:
@@ -40,13 +41,13 @@ async def take_over(tx: Transaction, orphans: Mapping[str, list[tuple[str, int]]
 
 async def fail_attempt(tx: Transaction, held: RunRow, ending: Ending) -> None:
     """For a worker that no longer knows which of its commits were applied."""
-    run = await lock_with_session(tx, held)
+    run = await lock_with_session(tx, Scope(held.tenant), held.id)
     if (run.status, run.attempt) == ("running", held.attempt):
         await end_run(tx, run, ending)
 
 
 async def fail_incompatible(tx: Transaction, tenant: str, run_id: str, missing: str) -> None:
-    run = await lock_with_session(tx, await rows.get(tx, Scope(tenant), run_id))
+    run = await lock_with_session(tx, Scope(tenant), run_id)
     if run.ready_at:
         message = f"No worker can run it. It needs {missing}. Deploy that, then resume the run."
         await end_run(tx, run, Ending.failure("incompatible_deploy", message))

@@ -1,6 +1,6 @@
 """A session's completed runs gather in one waiting job, which is released when the session ends or falls idle."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Literal
 
 from sqlalchemy import ColumnElement
@@ -27,6 +27,12 @@ class SessionEnd(Record):
     """`ended` if there was nothing new to extract from."""
 
 
+class SessionDeadline(Record):
+    session_id: str
+    ends_at: datetime | None
+    """Null if its end has nothing to set off: there is nothing new to extract signals from."""
+
+
 async def await_review(tx: Transaction, run: RunRow, idle_seconds: float) -> None:
     """In the transaction that completes the run, which holds its session's lock."""
     query = Scope(run.tenant, run.user_id).select(job_table).where(*_waiting(run), job_table.c.queue == run.queue)
@@ -49,11 +55,20 @@ async def end_session(
     tx: Transaction, who: Principal, session_id: str, user_id: str | None = None, app_id: str | None = None
 ) -> SessionEnd:
     """Its history stays, and it may go on."""
-    moved = await move_review(tx, who, session_id, user_id, app_id, status="pending", due_at=tx.now)
+    moved = await _move_review(tx, who, session_id, user_id, app_id, status="pending", due_at=tx.now)
     return SessionEnd(session_id=session_id, status="extraction_scheduled" if moved else "ended")
 
 
-async def move_review(
+async def end_after(
+    tx: Transaction, who: Principal, session_id: str, user_id: str | None, app_id: str | None, seconds: float
+) -> SessionDeadline:
+    """A grace period, since a page can't tell being closed from being reloaded. It replaces the idle time."""
+    ends_at = tx.now + timedelta(seconds=seconds)
+    moved = await _move_review(tx, who, session_id, user_id, app_id, due_at=ends_at)
+    return SessionDeadline(session_id=session_id, ends_at=ends_at if moved else None)
+
+
+async def _move_review(
     tx: Transaction, who: Principal, session_id: str, user_id: str | None, app_id: str | None, **changes: object
 ) -> bool:
     """Change the job that waits for the session's end. Return whether there is one."""

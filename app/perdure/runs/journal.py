@@ -17,6 +17,8 @@ from perdure.records import StepStatus
 from perdure.runs.rows import RunRow
 from perdure.text import Json
 
+MAX_CALLS_IN_A_TURN = 256
+
 _FIELDS = ("seq", "kind", "name", "status", "started_at", "finished_at", "data")
 _OF_RUN = BOUND.select(steps, *steps.c[_FIELDS]).where(steps.c.run_id == bindparam("of_run")).order_by(steps.c.seq)
 _ONE = _OF_RUN.where(steps.c.seq == bindparam("seq"))

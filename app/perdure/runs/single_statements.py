@@ -4,6 +4,7 @@ Each does what its transaction would in the plain case. In any other it changes 
 None waits long for a lock, so that one run can't hold up the rest.
 """
 
+from collections.abc import Iterable
 from typing import Any
 
 from perdure.runs.commits import Commit
@@ -13,7 +14,7 @@ from perdure.tenants.usage import Charge
 from perdure.text import dumps
 
 Values = tuple[tuple[Any, ...], int]
-"""A statement's parameters, and about how many characters they take."""
+"""A statement's parameters, and at most about how many bytes they take."""
 
 # An insert can't skip a lock. The timeout is far below the deadlock's, so it is always the group that gives way.
 START = """
@@ -107,7 +108,7 @@ def of_start(run: RunRow, tenant_revision: str) -> Values:
         *(run.queue, run.priority, run.agent, run.version, run.started_by, run.request_hash),
         *(run.status, run.ready_at, run.worker_id, run.attempt, run.started_at, run.start_at, *sent),
     )
-    return values, sum(map(len, sent))
+    return values, _size(sent)
 
 
 def of_steps(commit: Commit) -> Values:
@@ -129,13 +130,17 @@ def of_steps(commit: Commit) -> Values:
         event_data,
         dumps(charges) if charges else "[]",
     )
-    return values, 300 * len(charges) + sum(map(len, step_data)) + sum(map(len, event_data))
+    return values, 300 * len(charges) + _size([*step_data, *event_data])
 
 
 def of_finish(commit: Commit, ending: Ending) -> Values:
     """The commit's last event is the ending's."""
-    run, (values, chars) = commit.run, of_steps(commit)
+    run, (values, size) = commit.run, of_steps(commit)
     result = [None if each is None else dumps(each) for each in (ending.output, ending.parsed, ending.error)]
     session = run.user_id, run.app_id, run.session_id, run.position
     values = (*values, ending.status, commit.events[-1].at, *result, *session, run.queue)
-    return values, chars + sum(len(each) for each in result if each)
+    return values, size + _size(filter(None, result))
+
+
+def _size(texts: Iterable[str]) -> int:
+    return sum(len(text) * (1 if text.isascii() else 4) for text in texts)

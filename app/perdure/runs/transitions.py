@@ -78,7 +78,7 @@ async def _change(tx: Transaction, run: RunRow, **columns: Any) -> None:
 
 async def make_ready(tx: Transaction, run: RunRow, **columns: Any) -> None:
     """From queued behind something, from waiting, or from running on a worker that is gone."""
-    await _change(tx, run, status="queued", ready_at=tx.now, worker_id=None, **columns)
+    await _change(tx, run, status="queued", worker_id=None, **{"ready_at": tx.now} | columns)
     tx.notify(queue_topic(run.queue))
 
 
@@ -98,8 +98,7 @@ async def hand_back(tx: Transaction, commit: Commit, checkpoint_id: str | None) 
 
 async def take_back(tx: Transaction, run: RunRow, *, crashed: bool) -> None:
     """Requeue a running run whose worker is not running it."""
-    await _change(tx, run, status="queued", worker_id=None, ready_at=run.created_at, crashes=run.crashes + crashed)
-    tx.notify(queue_topic(run.queue))
+    await make_ready(tx, run, ready_at=run.created_at, crashes=run.crashes + crashed)
 
 
 async def take_over_many(tx: Transaction, tenant: str, attempts: list[tuple[str, int]], max_crashes: int) -> set[str]:

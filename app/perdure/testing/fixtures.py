@@ -67,11 +67,11 @@ def perdure_clock(perdure_database: str) -> Iterator[MovableClock]:
 
 @pytest.fixture(scope="session")
 def _perdure_template(tmp_path_factory: pytest.TempPathFactory) -> Path:
-    from perdure.db.schema import migrate
+    from perdure.db.schema import migrate_tables
 
     folder = tmp_path_factory.mktemp("perdure-template")
     with ThreadPoolExecutor(1) as thread:  # `asyncio.run` here would unset this thread's event loop
-        thread.submit(asyncio.run, migrate(f"sqlite:///{folder / _FILE}")).result()
+        thread.submit(asyncio.run, migrate_tables(f"sqlite:///{folder / _FILE}")).result()
     return folder
 
 

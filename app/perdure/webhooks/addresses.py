@@ -4,7 +4,7 @@ import socket
 from collections.abc import Sequence
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 
-from perdure.capabilities import threads
+from perdure import threads
 from perdure.errors import ConfigError, InvalidRequest
 from perdure.settings import Settings
 from perdure.text import printable

@@ -7,7 +7,7 @@ from datetime import datetime
 
 import apprise
 
-from perdure.capabilities import threads
+from perdure import threads
 from perdure.errors import ConfigError
 from perdure.settings import Settings
 from perdure.spec.webhooks import NotificationSpec

@@ -11,7 +11,7 @@ from importlib.metadata import version
 import httpx
 from standardwebhooks import Webhook
 
-from perdure.capabilities import threads
+from perdure import threads
 from perdure.errors import InvalidRequest
 from perdure.webhooks import addresses
 from perdure.webhooks.addresses import Address, Network

@@ -101,6 +101,8 @@ class Worker:
         if (term := self._lease.term) is None or self._draining.is_set():
             return
         slot = Slot(run, self._lease, term, self._draining)
+        if slot.key in self._slots:  # the fence can't tell two executions of one attempt apart
+            return
         if run.attempt > 1:
             for earlier in self._slots.values():
                 if earlier.key[:2] == slot.key[:2]:

@@ -3,10 +3,10 @@
 import asyncio
 import logging
 
+from perdure import threads
 from perdure.agent import outside
 from perdure.agent.binding import Binding, Rules
 from perdure.agent.calls.call import Call
-from perdure.capabilities import threads
 from perdure.spec import conditions
 from perdure.spec.gate import Gate
 from perdure.text import as_stored

@@ -11,10 +11,10 @@ from functools import partial
 
 from pydantic_core import to_jsonable_python
 
+from perdure import threads
 from perdure.agent import outside
 from perdure.agent.calls.call import Call
 from perdure.agent.hold import despite_outage
-from perdure.capabilities import threads
 from perdure.capabilities.base import InvalidArguments, OutcomeUnknown, Retry, ToolError
 from perdure.errors import NotFound, PerdureError
 from perdure.faults import fault_point

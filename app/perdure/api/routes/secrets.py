@@ -2,12 +2,12 @@
 
 from pydantic import SecretStr
 
-from perdure.agent.secrets import provider_named
 from perdure.api.dependencies import Caller, Cursor, Limit, Running
 from perdure.api.errors import documented
 from perdure.api.paging import page_by_name
 from perdure.api.routing import api_router
 from perdure.db.paging import MAX_LIMIT
+from perdure.models.routes import provider_named
 from perdure.records import Page
 from perdure.requests import Request
 from perdure.tenants import secrets

@@ -12,8 +12,8 @@ from perdure.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile
 from perdure.errors import PerdureError
 
 if TYPE_CHECKING:
+    from perdure.agent.compatibility import BrokenRun
     from perdure.capabilities.check import Report
-    from perdure.runtime import BrokenRun
 
 
 def register(app: typer.Typer) -> None:
@@ -67,8 +67,9 @@ def _check_hooks(report: "Report", path: Path) -> None:
 
 async def _check_runs(report: "Report") -> "list[BrokenRun] | None":
     """Add to the report's problems. None means that the runs could not be checked."""
+    from perdure.agent.compatibility import runs_broken_by
     from perdure.cli.acting import as_operator
-    from perdure.runtime import runs_broken_by
+    from perdure.runtime import SERVICE_QUEUE
     from perdure.spec.problems import Problem
 
     if report.catalog is None:
@@ -76,7 +77,7 @@ async def _check_runs(report: "Report") -> "list[BrokenRun] | None":
     broken, problem = None, None
     try:
         async with as_operator() as database:
-            if broken := await runs_broken_by(database, report.catalog):
+            if broken := await runs_broken_by(database, report.catalog, SERVICE_QUEUE):
                 problem = f"this config would break {_count(len(broken), 'unfinished run')}"
     except PerdureError as error:
         problem = error.message

@@ -36,7 +36,7 @@ async def set_secret(
     from perdure.tenants import secrets
 
     if provider:
-        from perdure.agent.secrets import provider_named
+        from perdure.models.routes import provider_named
         from perdure.spec.loader import load_config
 
         name = provider_named(name, load_config(config).providers)

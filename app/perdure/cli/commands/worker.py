@@ -34,7 +34,7 @@ async def worker(
 
     from perdure.cli.health import health_endpoint
     from perdure.monitoring.scraping import Scraper
-    from perdure.runtime import Runtime
+    from perdure.runtime import Runtime, spare_the_collector
     from perdure.settings import load_settings
     from perdure.spec.loader import load_config
 
@@ -52,6 +52,7 @@ async def worker(
         with contextlib.ExitStack() as until_drained:
             async with runtime.working(concurrency) as started:
                 until_drained.enter_context(on_signals)  # it has claimed nothing yet
+                spare_the_collector()
                 log.info(
                     "Worker %s is ready for %d runs at once, on %s", started.id, concurrency, runtime.database.location
                 )

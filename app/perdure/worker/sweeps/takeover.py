@@ -9,16 +9,13 @@ from sqlalchemy import Float, delete, exists, literal, select
 
 from perdure.db.database import Database
 from perdure.db.dialects import database_time
-from perdure.db.scope import Scope
 from perdure.db.tables.runs import runs
 from perdure.db.tables.workers import workers
 from perdure.db.transaction import Row, Transaction
 from perdure.errors import Unavailable
 from perdure.monitoring.metrics import TAKEOVERS
 from perdure.monitoring.workers import IS_ALIVE
-from perdure.operations.ending import lock_with_session
 from perdure.operations.recovering import take_back, take_over
-from perdure.runs import rows
 from perdure.worker.isolation import for_each
 from perdure.worker.lease import Lease
 from perdure.worker.slot import RunKey
@@ -71,17 +68,9 @@ class Takeover:
         return random.sample(left, len(left))  # so that workers that sweep at once share them
 
     async def _take_back(self, run: RunKey) -> None:
-        if await self._database.transact(_take_back_orphan, *run):
+        if await self._database.transact(take_back, *run, crashed=True):
             TAKEOVERS.inc()
             log.info("Took over run %s, whose worker's lease had ended", run[1])
-
-
-async def _take_back_orphan(tx: Transaction, tenant: str, run_id: str, attempt: int) -> bool:
-    """False if another worker was quicker, so that a takeover is counted once."""
-    run = await lock_with_session(tx, await rows.get(tx, Scope(tenant), run_id))
-    if is_orphan := (run.status, run.attempt) == ("running", attempt):
-        await take_back(tx, tenant, run_id, attempt, crashed=True)
-    return is_orphan
 
 
 async def forget_dead_workers(database: Database) -> None:

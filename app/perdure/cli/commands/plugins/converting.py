@@ -74,7 +74,7 @@ async def _model(config: Path, name: str | None) -> AsyncIterator["Model"]:
 
 
 async def _accepts(target: Path) -> bool:
-    from perdure.capabilities import threads
+    from perdure import threads
 
     terminal.say(f"\nSave this as {target}? [y/N] ", "bold", end="")
     answer: bytes = await threads.call(os.read, sys.stdin.fileno(), 1024)

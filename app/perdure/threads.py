@@ -16,7 +16,8 @@ DEADLINE = "deadline"
 async def call(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Await an async function, or run a sync one in a thread of its own. Cancelling abandons the thread."""
     bound = partial(fn, *args, **kwargs)
-    result = bound() if inspect.iscoroutinefunction(fn) else await _in_thread(bound)
+    is_async = inspect.iscoroutinefunction(fn) or inspect.iscoroutinefunction(type(fn).__call__)
+    result = bound() if is_async else await _in_thread(bound)
     if not inspect.isawaitable(result):
         return result
     try:

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from perdure.capabilities.threads import call
+from perdure.threads import call
 
 
 async def test_blocked_calls_never_wait_for_each_other():
@@ -41,7 +41,7 @@ async def test_cancelling_the_caller_is_not_mistaken_for_an_error():
 def test_an_abandoned_thread_does_not_hold_up_exit():
     program = """
 import asyncio, contextlib, threading
-from perdure.capabilities.threads import call
+from perdure.threads import call
 async def main():
     with contextlib.suppress(TimeoutError):
         await asyncio.wait_for(call(threading.Event().wait), 0.01)
