@@ -4,6 +4,7 @@ import dataclasses
 import importlib
 import inspect
 import re
+import tomllib
 
 import pytest
 
@@ -13,6 +14,7 @@ from perdure.types import ToolOptions
 from tests.compatibility import surfaces
 from tests.manual import product
 from tests.manual.pages import assert_same, doc, spans
+from tests.support.environment import REPOSITORY
 
 # A section that is not here is described on the page of the section that holds it.
 CONFIG_PAGES = {
@@ -135,3 +137,9 @@ def test_a_table_of_config_keys_has_only_real_ones(name):
     real = {key for path in paths for key in sections[path].model_fields}
     listed = {key.removeprefix("policy.") for key in doc(name).listed(r"Key|.* key")}
     assert listed - real - {"x-…"} == set()
+
+
+def test_layers_in_the_order_that_imports_must_keep():
+    project = tomllib.loads((REPOSITORY / "pyproject.toml").read_text(encoding="utf-8"))
+    [layers] = [rule["layers"] for rule in project["tool"]["importlinter"]["contracts"] if rule["type"] == "layers"]
+    assert [" | ".join(spans(row[0])) for row in doc("architecture").rows("Layer.*")] == layers
