@@ -9,7 +9,7 @@ PANELS = {
     "W: runs/s, each at its best": "Runs a second, library (more is better)",
     "W: p50 ms, one at a time": "One run alone, median ms (less is better)",
     "W over HTTP: runs/s, each at its best": "Runs a second, over HTTP (more is better)",
-    "Approval posted to tool started: p50 ms": "Approval to tool started, median ms (less is better)",
+    "Approval posted to tool started: p50 ms": "Approval to tool, median ms (less is better)",
 }
 """By the label of the rows that each one draws."""
 _WIDTH, _HEIGHT, _LINE = 420, 130, 26
