@@ -9,7 +9,6 @@ import sqlite3
 import subprocess
 import sys
 import sysconfig
-import tomllib
 
 import pytest
 import yaml
@@ -20,11 +19,11 @@ from uv import find_uv_bin
 from perdure.settings import Settings
 from tests.support.client import Client
 from tests.support.deployment import Deployment
-from tests.support.environment import REPOSITORY, clean_environment
+from tests.support.environment import PYPROJECT, REPOSITORY, clean_environment
 from tests.support.processes import free_port
 from tests.support.programs import require_program
 
-PROJECT = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]
+PROJECT = PYPROJECT["project"]
 COMPOSE_FILE = REPOSITORY / "docker-compose.yml"
 SERVICES = yaml.safe_load(COMPOSE_FILE.read_text())["services"]
 

@@ -4,7 +4,6 @@ import dataclasses
 import importlib
 import inspect
 import re
-import tomllib
 
 import pytest
 
@@ -14,7 +13,7 @@ from perdure.types import ToolOptions
 from tests.compatibility import surfaces
 from tests.manual import product
 from tests.manual.pages import assert_same, doc, spans
-from tests.support.environment import REPOSITORY
+from tests.support.environment import PYPROJECT
 
 # A section that is not here is described on the page of the section that holds it.
 CONFIG_PAGES = {
@@ -140,6 +139,5 @@ def test_a_table_of_config_keys_has_only_real_ones(name):
 
 
 def test_layers_in_the_order_that_imports_must_keep():
-    project = tomllib.loads((REPOSITORY / "pyproject.toml").read_text(encoding="utf-8"))
-    [layers] = [rule["layers"] for rule in project["tool"]["importlinter"]["contracts"] if rule["type"] == "layers"]
+    [layers] = [rule["layers"] for rule in PYPROJECT["tool"]["importlinter"]["contracts"] if rule["type"] == "layers"]
     assert [" | ".join(spans(row[0])) for row in doc("architecture").rows("Layer.*")] == layers

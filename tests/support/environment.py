@@ -2,9 +2,11 @@
 
 import os
 import re
+import tomllib
 from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parents[2]
+PYPROJECT = tomllib.loads((REPOSITORY / "pyproject.toml").read_text(encoding="utf-8"))
 
 _PRIVATE = re.compile(
     r"""PERDURE_(?!TEST_).*

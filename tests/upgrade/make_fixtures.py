@@ -14,18 +14,17 @@ import socket
 import sqlite3
 import sys
 import tempfile
-import tomllib
 from pathlib import Path
 
 from tests.faults.forks import Fork, migrate
-from tests.support.environment import REPOSITORY
+from tests.support.environment import PYPROJECT, REPOSITORY
 from tests.support.postgres import Cluster
 from tests.upgrade.belongings import stock
 from tests.upgrade.parked_runs import CALLS_LEFT, RUNS, SIGNALS_LEFT, park
 
 FIXTURES = Path(__file__).with_name("fixtures")
 SQLITE_FILES = ("perdure.db", "perdure.db.checkpoints")
-VERSION = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]["version"]
+VERSION = PYPROJECT["project"]["version"]
 
 
 def _fill(database_url, folder, kind):
