@@ -83,6 +83,7 @@ EXAMPLES: dict[str, Json] = {
     "Agent": {
         "name": "support",
         "description": "Handles refunds.",
+        "kind": "model",
         "model": "openai/gpt-4o",
         "version": _VERSION,
         "tools": [{"name": "refund", "description": "Pay money back.", "parameters": _PARAMETERS, "effect": "write"}],
@@ -101,5 +102,11 @@ EXAMPLES: dict[str, Json] = {
         **dict.fromkeys(["user_id", "expires_at", "csrf"]),
     },
     "Upload": {"path": "uploads/9c1e5b7a3d2f48e6b0a4c8d17f35e920/receipt.png", "filename": "receipt.png"},
-    "RunFile": {"name": "report.md", "path": f"runs/{_RUN_ID}/report.md", "size": 1840, "media_type": "text/markdown"},
+    "RunFile": {
+        "name": "report.md",
+        "path": f"runs/{_RUN_ID}/report.md",
+        "size": 1840,
+        "media_type": "text/markdown",
+        "written_at": _AT,
+    },
 }

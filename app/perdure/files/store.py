@@ -129,10 +129,10 @@ async def fetch(reader: Reader, scope: Scope, path: str) -> StoredFile:
 
 async def list_run_files(reader: Reader, scope: Scope, root_id: str) -> list[Json]:
     """What a run and its sub-agents wrote: each `name` in the workspace, and the `path` to fetch it by."""
-    rows = await reader.all(_made_by(scope, root_id))
+    rows = await reader.all(_made_by(scope, root_id).add_columns(files.c.written_at))
     return [
-        {"name": name, "path": f"runs/{root_id}/{name}", "size": size, "media_type": media_type_of(name)}
-        for name, size in sorted((row["path"], row["size"]) for row in rows)
+        row | {"name": name, "path": f"runs/{root_id}/{name}", "media_type": media_type_of(name)}
+        for name, row in sorted({row["path"]: row for row in rows}.items())
     ]
 
 

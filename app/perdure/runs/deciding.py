@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from perdure.db.scope import Scope
-from perdure.db.transaction import Transaction
+from perdure.db.transaction import Reader, Transaction
 from perdure.errors import Conflict, InvalidRequest
 from perdure.policy import directory, stages, voters, votes
 from perdure.policy.delegation import CommentRequest, OnBehalfOf, ReassignRequest, voter
@@ -19,6 +19,7 @@ from perdure.runs.rows import RunRow
 from perdure.tenants.principal import Principal
 
 MAX_COMMENTS = 200
+RESTARTABLE = ("failed", "cancelled")
 
 
 async def decide(tx: Transaction, who: Principal, approval_id: str, decision: Decision) -> Approval:
@@ -100,7 +101,7 @@ async def resume(
         if not await _is_within(tx, approval, run):
             raise InvalidRequest(f"decisions: approval {approval.id} belongs to another run, {approval.root_id}")
         await decide(tx, decider, approval.id, decision)
-    if run.rolled_back_by or FORKED in run.options or run.status in ("failed", "cancelled"):
+    if run.rolled_back_by or FORKED in run.options or run.status in RESTARTABLE:
         who.require("run")
         await _restart(tx, run)
 
@@ -109,7 +110,7 @@ async def retry(tx: Transaction, who: Principal, run_id: str) -> None:
     """Continue a failed or cancelled run. Any other stays as it is, and so do its approvals."""
     who.require("run")
     run = await lock_with_session(tx, who.scope, run_id)
-    if run.status in ("failed", "cancelled"):
+    if run.status in RESTARTABLE:
         await _restart(tx, run)
 
 
@@ -120,18 +121,22 @@ async def _is_within(tx: Transaction, approval: Approval, run: RunRow) -> bool:
 
 
 async def _restart(tx: Transaction, run: RunRow) -> None:
+    await require_restartable(tx, run)
+    await sessions.give_turn(tx, run)
+    await transitions.restart(tx, run, await journal.last_finished_seq(tx, run))
+
+
+async def require_restartable(reader: Reader, run: RunRow) -> None:
     if run.parent_id:
         raise Conflict(f"{run.id} is a sub-agent's run; resume {run.root_id} instead", code="not_top_level")
-    await rolling_back.require_resumable(tx, run)
+    await rolling_back.require_resumable(reader, run)
     if FORKED in run.options:
         raise Conflict(f"Run {run.id} has been forked. Resume its fork, or fork it again", code="forked")
     if run.family_id:
-        families.require_whole(await families.members(tx, run.tenant, run.family_id))
-    latest = await sessions.latest(tx, run)
+        families.require_whole(await families.members(reader, run.tenant, run.family_id))
+    latest = await sessions.latest(reader, run)
     if latest.id != run.id:
         raise Conflict(f"The run's session has moved on, to run {latest.id}", code="session_moved_on")
-    if ahead := await sessions.unfinished(tx, run):
+    if ahead := await sessions.unfinished(reader, run):
         raise Conflict(f"The session has an unfinished run, {ahead[0].id}", code="session_busy")
-    await require_resumable(tx, run.tenant, spends=not run.rollback_of)
-    await sessions.give_turn(tx, run)
-    await transitions.restart(tx, run, await journal.last_finished_seq(tx, run))
+    await require_resumable(reader, run.tenant, spends=not run.rollback_of)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from perdure.db.transaction import Rerun, Transaction
+from perdure.db.transaction import Reader, Rerun, Transaction
 from perdure.errors import Conflict
 from perdure.files.rows import Owner, copy_workspace
 from perdure.ids import new_id
@@ -16,7 +16,7 @@ from perdure.runs.step_types import CallStep, JournalStep, NoteStep
 from perdure.runs.submitting import chosen_run_id
 from perdure.spec.definition import Definition
 from perdure.tenants.budget import require_budget
-from perdure.tenants.limits import get_limits
+from perdure.tenants.limits import TenantLimits, get_limits
 from perdure.tenants.principal import Principal
 from perdure.text import digest
 
@@ -32,10 +32,7 @@ async def fork(
     """Return the fork, and whether this made it. `current` is today's definition, if the request asks for that."""
     who.require("run")
     seen = await rows.get(tx, who.scope, run_id)
-    who.whole_tenant("run")  # otherwise a customer could choose what the agent's tools have said
-    who.require_start(seen.agent, seen.metadata)
-    if seen.parent_id:
-        raise Conflict(f"{seen.id} is a sub-agent's run; fork {seen.root_id} instead", code="not_top_level")
+    require_allowed(who, seen)
     limits = await get_limits(tx, seen.tenant)
     limits.require_active()
     await hold_queue(tx, seen.tenant, limits)
@@ -48,15 +45,7 @@ async def fork(
             if earlier.request_hash != run.request_hash:
                 raise Conflict("That idempotency key was used for another request", code="idempotency_conflict")
             return earlier, False
-    family = await families.members(tx, source.tenant, source.family_id) if source.family_id else {source.id: source}
-    await _require_forkable(tx, source, family, current)
-    kept = kept_steps(source.id, await journal.read(tx, source), request, tx.now)
-    calls = [step for step in kept if isinstance(step, CallStep)]
-    if any(step.seq == request.from_step and step.approval_id for step in calls):
-        who.require("decide")  # its result takes the place of a person's decision
-    owners = await _owners_of_writes(tx, source, family, calls)
-    await require_budget(tx, run.tenant, limits)
-    await require_room(tx, run.tenant, limits)
+    kept, owners = await plan(tx, who, source, request, limits, current)
     if current:
         await versions.store(tx, run.tenant, current)
     await _create(tx, source, run, kept, {seq: id for seq, id in owners.items() if id != source.id})
@@ -70,17 +59,47 @@ async def fork(
     return run, True
 
 
+def require_allowed(who: Principal, run: RunRow) -> None:
+    who.whole_tenant("run")  # otherwise a customer could choose what the agent's tools have said
+    who.require_start(run.agent, run.metadata)
+    if run.parent_id:
+        raise Conflict(f"{run.id} is a sub-agent's run; fork {run.root_id} instead", code="not_top_level")
+
+
+async def plan(
+    reader: Reader,
+    who: Principal,
+    source: RunRow,
+    request: ForkRequest,
+    limits: TenantLimits,
+    current: Definition | None = None,
+) -> tuple[list[JournalStep], dict[str, str]]:
+    """Return the steps that the fork keeps and the owners of their writes, or raise why it can't be made."""
+    family = (
+        await families.members(reader, source.tenant, source.family_id) if source.family_id else {source.id: source}
+    )
+    await _require_forkable(reader, source, family, current)
+    kept = kept_steps(source.id, await journal.read(reader, source), request, reader.now)
+    calls = [step for step in kept if isinstance(step, CallStep)]
+    if any(step.seq == request.from_step and step.approval_id for step in calls):
+        who.require("decide")  # its result takes the place of a person's decision
+    owners = await _owners_of_writes(reader, source, family, calls)
+    await require_budget(reader, source.tenant, limits)
+    await require_room(reader, source.tenant, limits)
+    return kept, owners
+
+
 async def _require_forkable(
-    tx: Transaction, run: RunRow, family: Mapping[str, RunRow], current: Definition | None
+    reader: Reader, run: RunRow, family: Mapping[str, RunRow], current: Definition | None
 ) -> None:
     if not run.ended:
         raise Conflict(f"Run {run.id} is {run.status}. Cancel it, or wait for its end", code="run_not_ended")
     if run.rollback_of:
         raise Conflict(f"{run.id} is a rollback, which can't be forked", code="is_rollback")
-    if await sessions.is_being_erased(tx, run):
+    if await sessions.is_being_erased(reader, run):
         raise Conflict(f"Run {run.id} is being erased", code="being_erased")
     families.require_whole(family)
-    pinned = await versions.stored_spec(tx, run)
+    pinned = await versions.stored_spec(reader, run)
     if pinned.get("graph"):
         why = "its state is in LangGraph's checkpoints, which don't line up with its steps"
         raise Conflict(f"Run {run.id} is a graph's, and can't be forked: {why}", code="not_forkable")
@@ -90,7 +109,7 @@ async def _require_forkable(
 
 
 async def _owners_of_writes(
-    tx: Transaction, source: RunRow, family: Mapping[str, RunRow], calls: Sequence[CallStep]
+    reader: Reader, source: RunRow, family: Mapping[str, RunRow], calls: Sequence[CallStep]
 ) -> dict[str, str]:
     """By place, the run that may now undo each kept write or sub-agent. A fork must not build on an undone write."""
     owners: dict[str, str] = {}
@@ -100,7 +119,7 @@ async def _owners_of_writes(
             while other := family.get(owner.options.get(LEFT_TO, {}).get(str(step.seq))):
                 owner = other
             owners[str(step.seq)] = owner.id
-    for id, steps in (await journal.read_many(tx, source.tenant, sorted(set(owners.values())))).items():
+    for id, steps in (await journal.read_many(reader, source.tenant, sorted(set(owners.values())))).items():
         if family[id].rolled_back_by or any(step.kind == "rollback" for step in steps):
             first = min(int(seq) for seq, owner_id in owners.items() if owner_id == id)
             raise Conflict(

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from perdure.db.transaction import Transaction
+from perdure.db.transaction import Reader, Transaction
 from perdure.errors import Conflict
 from perdure.ids import new_id
 from perdure.runs import audit, rows, sessions, transitions, versions
@@ -16,22 +16,30 @@ async def request(tx: Transaction, who: Principal, run_id: str) -> tuple[RunRow,
     """Return the run's rollback, and whether this made it. A budget that has run out does not refuse it."""
     who.require("run")
     seen = await rows.get(tx, who.scope, run_id)
-    who.whole_tenant("run")  # otherwise a customer could refund their own order, with no gate in the way
-    who.require_start(seen.agent, seen.metadata)
-    if seen.parent_id:
-        raise Conflict(f"{seen.id} is a sub-agent's run; roll back {seen.root_id} instead", code="not_top_level")
+    require_allowed(who, seen)
     await sessions.lock(tx, seen)
     run = await rows.lock(tx, seen.tenant, seen.id, seen.id)
     if run.rolled_back_by:
         return await rows.get(tx, who.scope, run.rolled_back_by), False
+    await require_possible(tx, run)
+    return await _start(tx, run, who), True
+
+
+def require_allowed(who: Principal, run: RunRow) -> None:
+    who.whole_tenant("run")  # otherwise a customer could refund their own order, with no gate in the way
+    who.require_start(run.agent, run.metadata)
+    if run.parent_id:
+        raise Conflict(f"{run.id} is a sub-agent's run; roll back {run.root_id} instead", code="not_top_level")
+
+
+async def require_possible(reader: Reader, run: RunRow) -> None:
     if run.rollback_of:
         raise Conflict(f"{run.id} is a rollback, which can't be rolled back", code="is_rollback")
     if not run.ended:
         raise Conflict(f"Run {run.id} is {run.status}. Cancel it, or wait for its end", code="run_not_ended")
-    (await get_limits(tx, run.tenant)).require_active()
-    if await sessions.is_being_erased(tx, run):
+    (await get_limits(reader, run.tenant)).require_active()
+    if await sessions.is_being_erased(reader, run):
         raise Conflict(f"Run {run.id} is being erased", code="being_erased")
-    return await _start(tx, run, who), True
 
 
 async def after_end(tx: Transaction, ended: Sequence[RunRow], status: str) -> None:
@@ -49,12 +57,12 @@ async def after_end(tx: Transaction, ended: Sequence[RunRow], status: str) -> No
             covered.add(run.id)
 
 
-async def require_resumable(tx: Transaction, run: RunRow) -> None:
+async def require_resumable(reader: Reader, run: RunRow) -> None:
     """A run must not go on from writes that have been undone, and a rollback needs the journal that it undoes."""
     if run.rolled_back_by:
         raise Conflict(f"Run {run.id} has been rolled back, by run {run.rolled_back_by}", code="rolled_back")
     if run.rollback_of:
-        first = await rows.find(tx, run.tenant, run.rollback_of)
+        first = await rows.find(reader, run.tenant, run.rollback_of)
         if not first or first.rolled_back_by != run.id:
             raise Conflict(f"Run {run.rollback_of}, which this rolls back, has been deleted", code="run_deleted")
 

@@ -1,5 +1,7 @@
 """The agents that callers may start. Their prompts and model parameters are the operator's, and are not shown."""
 
+from typing import Literal
+
 from perdure.api.dependencies import Caller, Cursor, Limit, Running
 from perdure.api.paging import page_by_name
 from perdure.api.routing import api_router
@@ -25,6 +27,8 @@ class AgentTool(Record):
 class Agent(Record):
     name: str
     description: str
+    kind: Literal["model", "workflow", "graph"]
+    """What chooses its steps: a model, a workflow's code or a graph."""
     model: str | None
     version: str
     """What a run started now is pinned to."""
@@ -55,6 +59,7 @@ def _shown(definition: Definition) -> Agent:
     return Agent(
         name=definition.name,
         description=spec.description,
+        kind="workflow" if spec.workflow else "graph" if spec.graph else "model",
         model=spec.model,
         version=definition.version,
         tools=[AgentTool.model_validate(tool, from_attributes=True) for tool in definition.tools],

@@ -1,5 +1,6 @@
 """Uploads, and the files that runs write."""
 
+from datetime import datetime
 from typing import Any
 
 from fastapi import Request, Response
@@ -46,6 +47,7 @@ class RunFile(Record):
     """Fetch it at /v1/files/{path}."""
     size: int
     media_type: str
+    written_at: datetime
 
 
 @router.post(

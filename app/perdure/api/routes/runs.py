@@ -14,6 +14,7 @@ from perdure.policy.delegation import DelegableResume
 from perdure.records import Page, Run, RunStatus, Step
 from perdure.requests import ForkRequest, RunRequest, checked
 from perdure.runs import deciding, ending, reading, rolling_back
+from perdure.runs.actions import RunActions, get_actions
 from perdure.runs.definitions import RunDefinition, get_definition
 from perdure.runs.rollback_report import RollbackReport
 from perdure.runs.search import RunFilter
@@ -120,6 +121,17 @@ async def list_steps(
 async def get_run_definition(run_id: str, who: Caller, runtime: Running) -> RunDefinition:
     """The definition that the run is pinned to, with its system prompt and the tenant's instructions."""
     return await get_definition(runtime.database, who, run_id)
+
+
+@router.get("/runs/{run_id}/actions", responses=documented(404))
+async def get_run_actions(
+    run_id: str,
+    who: Caller,
+    runtime: Running,
+    from_step: Annotated[int | None, Query(ge=1, description="Answer for a fork from this step.")] = None,
+) -> RunActions:
+    """Whether the caller could cancel, retry, fork or roll back the run now, and why not. Nothing changes."""
+    return await get_actions(runtime.database, who, run_id, from_step)
 
 
 @router.post("/runs/{run_id}/cancel", responses=documented(404))

@@ -24,6 +24,7 @@ def register(app: typer.Typer) -> None:
         show,
         steps,
         definition,
+        actions,
         cancel,
         retry,
         fork,
@@ -84,6 +85,25 @@ async def definition(run_id: RunId, *, caller: CallerById) -> None:
         shown = pinned.model_dump(mode="json", exclude={"prompt"}, exclude_defaults=True)
         shown["tools"] = ", ".join(tool.name for tool in pinned.tools)
         terminal.show_fields({name: value or None for name, value in shown.items()})
+
+
+@command
+async def actions(
+    run_id: RunId,
+    from_step: Annotated[int | None, typer.Option(metavar="SEQ", help="Answer for a fork from this step.")] = None,
+    *,
+    caller: CallerById,
+) -> None:
+    """Say whether a run can be cancelled, retried, forked or rolled back, and why not."""
+    from perdure.runs.actions import get_actions
+
+    async with caller.connected(("run", run_id)) as (database, who):
+        found = await get_actions(database, who, run_id, from_step)
+    if caller.as_json:
+        terminal.show_json(found)
+    else:
+        answers = {name: "yes" if each.allowed else f"no. {each.message}" for name, each in found if each}
+        terminal.show_fields({name.replace("_", " ").capitalize(): answer for name, answer in answers.items()})
 
 
 @command
