@@ -14,6 +14,7 @@ RunStatus = Literal["queued", "running", "waiting", "completed", "failed", "canc
 ApprovalStatus = Literal["pending", "approved", "rejected", "expired", "cancelled"]
 ApprovalKind = Literal["tool_call", "unknown_outcome", "changed_tool", "repeated_write", "input"]
 StepStatus = Literal["started", "waiting", "finished", "failed"]
+Tone = Literal["success", "danger", "warning", "neutral", "active"]
 ENDED: frozenset[RunStatus] = frozenset({"completed", "failed", "cancelled"})
 
 
@@ -102,6 +103,54 @@ class GateProgress(Record):
     escalates_at: datetime | None
 
 
+class OutcomeText(Record):
+    """How something stands or ended, in words for a person. The words may change between releases."""
+
+    code: str = ""
+    """For programs, such as `approved`, `happened` or `cut_off`. More may be added."""
+    label: str = ""
+    """A few words, for a badge."""
+    tone: Tone = "neutral"
+    text: str = ""
+    """Sentences that say who did what. It is empty if the label says all."""
+
+
+class Choice(Record):
+    """One answer to offer."""
+
+    decision: DecisionKind
+    label: str
+    help: str
+    """What it does."""
+    is_suggested: bool = False
+    needs_confirming: bool = False
+    """A wrong answer here could repeat or lose a write, so one tap must not send it."""
+
+
+class Prompt(Record):
+    """What an approval asks, in words for a person."""
+
+    label: str = ""
+    """Its kind, such as `Outcome unknown`."""
+    title: str = ""
+    warning: str | None = None
+    choices: tuple[Choice, ...] = ()
+    """In the order in which to offer them."""
+
+
+class StoryLine(Record):
+    """One thing that happened to an approval."""
+
+    type: Literal["requested", "voted", "reassigned", "commented", "escalated", "ended"]
+    at: datetime
+    actor: str | None = None
+    text: str
+    quote: str | None = None
+    """The actor's own words."""
+    voided: bool = False
+    """It is a vote that no longer counts."""
+
+
 class Approval(Record):
     """One question to a person, about one call."""
 
@@ -142,6 +191,11 @@ class Approval(Record):
     expires_at: datetime | None = None
     escalated_at: datetime | None = None
     settled_at: datetime | None = None
+    prompt: Prompt = Prompt()
+    outcome: OutcomeText = OutcomeText()
+    """Show this, and not `status`: an unknown outcome that is answered "It happened" has the status `rejected`."""
+    story: tuple[StoryLine, ...] = ()
+    """Oldest first."""
 
 
 class WaitingReason(Record):
@@ -228,6 +282,8 @@ class Step(Record):
     child_run_id: str | None = None
     started_at: datetime
     finished_at: datetime | None
+    outcome: OutcomeText = OutcomeText()
+    """Show this, and not `status`: a call that was rejected or that failed has the status `finished`."""
 
 
 class Event(Record):

@@ -111,6 +111,15 @@ def plain_json_within(limit: int, value: T) -> T:
     return value
 
 
+def same_json(one: object, other: object) -> bool:
+    """Compare as JSON, in which 5 is 5.0 but, unlike in Python, 1 is not true."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(same_json(one[key], other[key]) for key in one)
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(same_json, one, other))
+    return one == other and isinstance(one, bool) == isinstance(other, bool)
+
+
 def shortened(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 

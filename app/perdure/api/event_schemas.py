@@ -5,7 +5,7 @@ from typing import Any, Literal, NotRequired
 from pydantic import TypeAdapter
 from typing_extensions import TypedDict
 
-from perdure.records import ApprovalKind, ApprovalStatus, Comment, Event, Reassignment, RunError, Vote
+from perdure.records import ApprovalKind, ApprovalStatus, Comment, Event, OutcomeText, Reassignment, RunError, Vote
 from perdure.runs.waits import WaitKind
 from perdure.spec import webhooks
 from perdure.spec.gate import DecisionKind
@@ -36,7 +36,8 @@ class EventReassignment(Reassignment):
 _CALL = {"step": int, "approval_id": NotRequired[str], "undoes": NotRequired[StepPlace]}
 _STARTED = _CALL | {"arguments": Any, "child_run_id": NotRequired[str]}
 _FLAGS = ("ran", "rejected", "responded", "reconciled", "outcome_unknown", "timed_out", "late")
-_FINISHED = _CALL | {"is_error": bool, "result": str} | dict.fromkeys(_FLAGS, NotRequired[bool])
+_FINISHED = _CALL | {"is_error": bool, "result": str, "outcome": NotRequired[OutcomeText]}
+_FINISHED |= dict.fromkeys(_FLAGS, NotRequired[bool])
 _APPROVAL = {
     "approval_id": str,
     "step": int,

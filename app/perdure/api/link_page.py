@@ -11,7 +11,7 @@ from fastapi.responses import HTMLResponse
 
 from perdure.policy import votes
 from perdure.records import Approval, Reassignment, Vote
-from perdure.runs.approval_wording import MAY_REPEAT_A_WRITE, consequence, gate_line
+from perdure.runs.wording.questions import MAY_REPEAT_A_WRITE, consequence, gate_line
 from perdure.spec.gate import DecisionKind
 from perdure.text import Json, digest
 

@@ -7,10 +7,10 @@ from perdure.db.database import Database
 from perdure.db.scope import Scope
 from perdure.records import Approval, Record
 from perdure.runs import rows
-from perdure.runs.approval_wording import MAY_REPEAT_A_WRITE
 from perdure.runs.reading import read_run
 from perdure.runs.rows import RunRow
 from perdure.runs.waiting_reason import WORTH_WAITING
+from perdure.runs.wording.questions import MAY_REPEAT_A_WRITE
 
 
 class Holdup(Record):

@@ -14,7 +14,7 @@ from perdure.policy import directory, voters, votes
 from perdure.records import Approval
 from perdure.requests import Decision, checked
 from perdure.runs import deciding
-from perdure.runs.approval_wording import MAY_REPEAT_A_WRITE
+from perdure.runs.wording.questions import MAY_REPEAT_A_WRITE
 from perdure.tenants.principal import Principal
 from perdure.text import Json
 

@@ -10,8 +10,8 @@ from perdure.db.database import Database
 from perdure.errors import Conflict, Forbidden, InvalidRequest
 from perdure.records import Approval
 from perdure.requests import Decision, checked
-from perdure.runs.approval_wording import MAY_REPEAT_A_WRITE
 from perdure.runs.deciding import decide
+from perdure.runs.wording.questions import MAY_REPEAT_A_WRITE
 from perdure.tenants.principal import Principal
 from perdure.text import Json
 

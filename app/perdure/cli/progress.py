@@ -3,7 +3,7 @@
 from perdure.cli import terminal
 from perdure.cli.terminal import one_line
 from perdure.records import Event
-from perdure.runs.approval_wording import consequence
+from perdure.runs.wording.questions import consequence
 
 
 class Progress:

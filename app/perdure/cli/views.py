@@ -9,7 +9,7 @@ from perdure.cli import terminal
 from perdure.cli.terminal import one_line
 from perdure.errors import Conflict
 from perdure.records import Approval, Run, Step, Usage, WaitingReason
-from perdure.runs.approval_wording import MAY_REPEAT_A_WRITE, consequence, gate_line
+from perdure.runs.wording.questions import MAY_REPEAT_A_WRITE, consequence, gate_line
 from perdure.spec.gate import Gate
 from perdure.text import Json
 

@@ -11,7 +11,7 @@ from perdure.policy.votes import has_voted
 from perdure.records import Approval, Run
 from perdure.requests import Decision, checked
 from perdure.runs import deciding
-from perdure.runs.approval_wording import MAY_REPEAT_A_WRITE
+from perdure.runs.wording.questions import MAY_REPEAT_A_WRITE
 from perdure.tenants.principal import Principal
 
 log = logging.getLogger(__name__)

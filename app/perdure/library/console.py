@@ -6,7 +6,7 @@ from typing import Any, TextIO
 
 from perdure.library.listeners import EventListener
 from perdure.records import Event
-from perdure.runs.approval_wording import MAY_REPEAT_A_WRITE, consequence
+from perdure.runs.wording.questions import MAY_REPEAT_A_WRITE, consequence
 from perdure.text import dumps, printable, shortened
 
 

@@ -11,7 +11,7 @@ from perdure.records import Approval, ApprovalKind, Vote
 from perdure.requests import Decision
 from perdure.spec.gate import ALL_DECISIONS, DecisionKind, Gate
 from perdure.tenants.principal import Principal
-from perdure.text import Json
+from perdure.text import Json, same_json
 from perdure.tools.base import InvalidArguments
 
 NO_RUNNING: tuple[DecisionKind, ...] = ("reject", "respond")
@@ -55,7 +55,7 @@ def cast(approval: Approval, who: Principal, decision: Decision, now: datetime, 
     if decision.decision == "edit":
         approval = _edited(approval, decision.arguments or {})
         vote = vote.model_copy(update={"arguments": approval.arguments})
-    elif decision.arguments is not None and not _same(decision.arguments, approval.arguments):
+    elif decision.arguments is not None and not same_json(decision.arguments, approval.arguments):
         raise InvalidRequest("arguments: these are not the call's; to change them, use the decision `edit`")
     if approval.kind == "input" and vote.decision != "reject":
         approval = _answered(approval, _answer(vote))
@@ -71,7 +71,7 @@ def _check_view(approval: Approval, decision: Decision) -> None:
     is_edited, seen = approval.proposed_arguments is not None, decision.seen
     if seen is None and is_edited and decision.decision == "approve":
         seen = decision.arguments
-    if seen is not None and not _same(seen, approval.arguments):
+    if seen is not None and not same_json(seen, approval.arguments):
         why = "have been edited since you saw them" if is_edited else "are not those that you saw"
         raise Conflict(f"The arguments {why}", code="arguments_changed")
     if seen is None and is_edited and stages.is_in_favour(approval, decision.decision):
@@ -103,17 +103,8 @@ def _answered(approval: Approval, answer: object) -> Approval:
     """A quorum must agree on one answer, so a different one voids the votes before it, as an edit does."""
     if problem := misfit(answer, approval.parameters):
         raise InvalidRequest(f"The answer is not of the form asked for: {problem}")
-    votes = tuple(vote if _same(_answer(vote), answer) else _voided(vote) for vote in approval.votes)
+    votes = tuple(vote if same_json(_answer(vote), answer) else _voided(vote) for vote in approval.votes)
     return approval.model_copy(update={"votes": votes})
-
-
-def _same(one: object, other: object) -> bool:
-    """As JSON, in which 5 is 5.0 but, unlike in Python, 1 is not true."""
-    if isinstance(one, dict) and isinstance(other, dict):
-        return one.keys() == other.keys() and all(_same(one[key], other[key]) for key in one)
-    if isinstance(one, list) and isinstance(other, list):
-        return len(one) == len(other) and all(map(_same, one, other))
-    return one == other and isinstance(one, bool) == isinstance(other, bool)
 
 
 def _edited(approval: Approval, arguments: Json) -> Approval:

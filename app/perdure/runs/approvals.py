@@ -16,6 +16,8 @@ from perdure.policy.voters import Directory
 from perdure.policy.votes import allowed_decisions
 from perdure.records import Approval, ApprovalStatus
 from perdure.runs import approval_index
+from perdure.runs.wording.decisions import outcome_of, story_of
+from perdure.runs.wording.questions import prompt_of
 from perdure.spec.gate import Gate
 from perdure.text import Json, printable
 
@@ -112,16 +114,24 @@ async def outlines(reader: Reader, tenant: str, ids: Select[Any]) -> list[Approv
 
 
 async def shown(reader: Reader, tenant: str, found: list[Approval]) -> list[Approval]:
-    """With how far their gates have come, and who can vote now."""
+    """With how far their gates have come, who can vote now, and the words for people."""
     pending, now = [approval for approval in found if approval.status == "pending"], reader.now
     names_people = any(a.reassignments or any(gate.names_voters for gate in a.gates) for a in pending)
     people = await directory.read(reader, tenant, pending) if names_people else Directory()
-    return [
-        each.model_copy(
-            update={"progress": stages.progress(each, now), "can_vote": voters.voters_now(each, now, people)}
-        )
-        for each in found
-    ]
+    return [_shown(each, now, people) for each in found]
+
+
+def _shown(approval: Approval, now: datetime, people: Directory) -> Approval:
+    standing = {"progress": stages.progress(approval, now), "can_vote": voters.voters_now(approval, now, people)}
+    approval = approval.model_copy(update=standing)
+    words = {"prompt": prompt_of(approval), "outcome": outcome_of(approval), "story": story_of(approval)}
+    return approval.model_copy(update=words)
+
+
+async def by_id(reader: Reader, tenant: str, ids: list[str]) -> dict[str, Approval]:
+    """Those of these approvals that still exist, as they are shown."""
+    rows = await reader.all(Scope(tenant).select(approvals, *COLUMNS).where(approvals.c.id.in_(ids))) if ids else []
+    return {each.id: each for each in await shown(reader, tenant, [from_row(row, reader.now) for row in rows])}
 
 
 async def open_in(reader: Reader, tenant: str, root_ids: list[str], *, as_recorded: bool = False) -> list[Approval]:

@@ -1,6 +1,7 @@
 """Reads the runs, steps and approvals that a principal may see."""
 
 from collections.abc import Sequence
+from datetime import datetime
 
 from sqlalchemy import ColumnElement, case, func
 
@@ -17,6 +18,7 @@ from perdure.runs.rows import RunRow
 from perdure.runs.search import RunFilter, Search
 from perdure.runs.step_types import CallStep, JournalStep, ModelStep
 from perdure.runs.waiting_reason import waiting_reasons
+from perdure.runs.wording.steps import outcome_of
 from perdure.tenants.principal import Principal
 
 _LISTED = [column for column in runs.c if column.name != "terms"]
@@ -93,11 +95,15 @@ async def list_steps(
     who.require("read")
     run = await rows.get(reader, who.scope, run_id)
     found, has_more = await journal.read_page(reader, run, counted_to(cursor), checked_limit(limit))
-    return Page(data=[_as_step(step) for step in found], next_cursor=str(found[-1].seq) if has_more else None)
+    ids = [step.approval_id for step in found if isinstance(step, CallStep) and step.approval_id]
+    asked = await approvals.by_id(reader, who.tenant, ids)
+    data = [_as_step(step, run, reader.now, asked) for step in found]
+    return Page(data=data, next_cursor=str(found[-1].seq) if has_more else None)
 
 
-def _as_step(step: JournalStep) -> Step:
+def _as_step(step: JournalStep, run: RunRow, now: datetime, asked: dict[str, Approval]) -> Step:
     shown = {name: getattr(step, name, None) for name in Step.model_fields}
+    shown["outcome"] = outcome_of(step, run.status, now, asked.get(shown["approval_id"] or ""))
     if isinstance(step, CallStep) and step.finished_at:
         shown["result"] = result_text(step)
     elif isinstance(step, ModelStep) and step.status == "waiting":

@@ -10,6 +10,7 @@ from perdure.runs.parking import Need, Timer
 from perdure.runs.publish import audit_call
 from perdure.runs.result_text import outcome_text
 from perdure.runs.step_types import CallStep, WaitingFor
+from perdure.runs.wording.steps import FINISHED, ending_of
 from perdure.steps.recorder import Recorder
 from perdure.steps.stops import Waiting
 from perdure.text import Json, shortened
@@ -80,6 +81,8 @@ def started_event(step: CallStep, now: datetime) -> NewEvent:
 
 def finished_event(step: CallStep) -> NewEvent:
     data: Json = {"is_error": step.is_error, "result": shortened(outcome_text(step), _PREVIEW_CHARS)}
+    if (ending := ending_of(step)) is not FINISHED:
+        data["outcome"] = ending.model_dump()
     match step.outcome:
         case outcomes.Refused() as refusal:
             data |= {"ran": False, "rejected": True} if refusal.is_rejection else {"ran": False}

@@ -12,7 +12,7 @@ from perdure import threads
 from perdure.approvers import store as directory
 from perdure.db.database import Database
 from perdure.errors import ConfigError
-from perdure.runs.approval_wording import MAY_REPEAT_A_WRITE, consequence
+from perdure.runs.wording.questions import MAY_REPEAT_A_WRITE, consequence
 from perdure.spec.webhooks import EMAIL, NotificationSpec
 from perdure.text import Json, dumps, printable, shortened
 from perdure.webhooks import links

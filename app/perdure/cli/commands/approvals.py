@@ -198,9 +198,9 @@ async def _vote(
 ) -> None:
     from perdure.cli import inputs, views
     from perdure.requests import MAX_INPUT_CHARS, Decision, checked
-    from perdure.runs.approval_wording import MAY_REPEAT_A_WRITE, consequence
     from perdure.runs.deciding import decide
     from perdure.runs.reading import get_approval
+    from perdure.runs.wording.questions import MAY_REPEAT_A_WRITE, consequence
 
     view = None if seen is None else inputs.json_of(seen, "--seen", MAX_INPUT_CHARS)
     async with caller.connected(("approval", approval_id)) as (database, who):

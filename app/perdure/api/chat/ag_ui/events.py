@@ -8,7 +8,7 @@ from perdure.chat.following import failure_of
 from perdure.chat.holdups import Holdup
 from perdure.chat.updates import Asked, Call, Result, Stop, SubAgent, Text, TextEnd, Update
 from perdure.records import Approval
-from perdure.runs.approval_wording import MAY_REPEAT_A_WRITE
+from perdure.runs.wording.questions import MAY_REPEAT_A_WRITE
 from perdure.text import Json, dumps
 
 
