@@ -1,5 +1,5 @@
 # Needs Python 3.11 or later and make. Everything else is installed into .venv on first use.
-# `lint`, `format` and `docs` also need npm, for Studio's linter and the manual's diagrams.
+# `test`, `lint`, `format` and `docs` also need npm, for Studio's checks and the manual's diagrams.
 
 VENV := .venv
 BIN := $(VENV)/bin
@@ -36,7 +36,7 @@ studio: $(RUNTIME) ## Open Studio on a made-up support desk (ARGS=--no-browser t
 	@$(BIN)/python examples/demo/studio.py $(ARGS)
 
 # Postgres is always required. Without PgBouncer and the like, CI fails; elsewhere their tests are listed as skipped.
-test: $(DEVELOPMENT) ## Run the tests on SQLite and Postgres (ARGS=... goes to pytest; JOBS=0 for one process)
+test: $(DEVELOPMENT) $(BIOME) ## Run the tests on SQLite and Postgres (ARGS=... goes to pytest; JOBS=0 for one process)
 	$(BIN)/pytest --numprocesses=$(JOBS) --maxprocesses=8 --dist=worksteal -rfEs \
 		$(if $(CI),,--skip-missing-programs) $(ARGS)
 
@@ -50,6 +50,7 @@ lint: $(DEVELOPMENT) $(BIOME) ## Check style, types, the layers' imports and Stu
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIOME) check --error-on-warnings
+	scripts/check-studio
 
 format: $(DEVELOPMENT) $(BIOME) ## Sort imports and format the code
 	$(BIN)/ruff check --select I --fix .

@@ -84,17 +84,21 @@ def serve(database: Path, port: int, browse: bool) -> int:
     command = [sys.executable, "-m", "perdure.cli", "serve", "--studio", "--config", str(CONFIG), "--port", str(port)]
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as server:
         try:
-            links = (re.search(r"(http\S+)#key=(\S+)", line) for line in server.stdout or ())
-            if not (first := next(filter(None, links), None)):
+            shown = (re.search(r"pdk_\S+|http\S+(?=#key=)", line) for line in server.stdout or ())
+            found = (match[0] for match in shown if match)
+            admin_key, url = next(found, None), next(found, None)
+            if not url:
                 return server.wait()  # it has said why
-            url, headers = first[1], {"Authorization": f"Bearer {first[2]}"}
+            headers = {"Authorization": f"Bearer {admin_key}"}
             with httpx.Client(base_url=url, headers=headers, timeout=150, trust_env=False) as api:
                 fill(api)
                 key = api.post("/v1/keys", json={"name": "demo", "roles": ["admin", "finance"]}).json()["key"]
+                code = api.post("/v1/signin/links", headers={"Authorization": f"Bearer {key}"}).json()["code"]
             invent_past_usage(database, "default")
-            print(f"\nStudio is open, on made-up data, until Ctrl-C:\n\n    {url}#key={key}\n", flush=True)
+            print(f"\nStudio is open, on made-up data, until Ctrl-C:\n\n    {url}#key={code}\n", flush=True)
+            print(f"The link works once. To sign in again, paste this key: {key}\n", flush=True)
             if browse:
-                webbrowser.open(f"{url}#key={key}")
+                webbrowser.open(f"{url}#key={code}")
             return server.wait()
         except KeyboardInterrupt:
             return 0

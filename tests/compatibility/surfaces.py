@@ -1,27 +1,22 @@
 """What is public in Perdure as it stands, by the name of its snapshot."""
 
 import ast
-import asyncio
 import enum
 import functools
 import importlib
 import re
-import tempfile
 import typing
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import typer.main
 
-from perdure.api.app import create_app
 from perdure.cli.app import build_app
 from perdure.monitoring.settings import MonitoringSettings
 from perdure.retention.periods import _Environment
-from perdure.runtime import Runtime
-from perdure.settings import Settings, load_settings
+from perdure.settings import Settings
 from perdure.spec import webhooks
 from perdure.spec.config import Config
-from tests.compatibility import schemas
+from tests.compatibility import openapi, schemas
 from tests.compatibility.promises import BELOW
 from tests.compatibility.python_api import PythonApi
 from tests.compatibility.recording import Snapshots
@@ -56,18 +51,6 @@ FOR_THE_ENGINE = (
 def python_api():
     modules = [*map(importlib.import_module, PUBLIC_MODULES)]
     return PythonApi(modules, [*FOR_THE_ENGINE, *(f"{name}.__init__" for name in MADE_BY_PERDURE)])
-
-
-def openapi():
-    async def document(folder):
-        settings = load_settings(database_url=f"sqlite:///{folder}/perdure.db", operator_key="k" * 40)
-        config = Config(providers={"openai": {"api_key": "unused"}}, agents={"main": {"model": "openai/gpt-4o"}})
-        async with Runtime.open(config, settings) as runtime:
-            return create_app(runtime).openapi()
-
-    # In a thread, because `asyncio.run` would replace the event loop of a test.
-    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(1) as thread:
-        return schemas.of_openapi(thread.submit(asyncio.run, document(folder)).result())
 
 
 def of_command(command, path):
@@ -150,7 +133,7 @@ SNAPSHOTS = Snapshots(
 )
 SURFACES = {
     "python": lambda: python_api().surface,
-    "openapi": openapi,
+    "openapi": lambda: schemas.of_openapi(openapi.document()),
     "commands": lambda: of_command(typer.main.get_command(build_app()), "perdure"),
     "config": lambda: schemas.of_model("config", Config),
     "settings": settings,

@@ -13,7 +13,14 @@ from tests.support.scripts import call, script
 
 DESK = REPOSITORY / "examples/demo/desk"
 DESKTOP, PHONE = {"width": 1360, "height": 860}, {"width": 390, "height": 844}
+AXE = REPOSITORY / "node_modules/axe-core/axe.min.js"
 
+_SERIOUS_FINDINGS = """async () => {
+    const { violations } = await axe.run({ resultTypes: ["violations"], preload: false });
+    return violations
+        .filter(({ impact }) => impact === "serious" || impact === "critical")
+        .flatMap(({ id, nodes }) => nodes.map((node) => `${id}: ${node.html.slice(0, 200)} ${node.failureSummary}`));
+}"""
 _BANK = '''
 from perdure import agent_skill, tool
 
@@ -102,3 +109,18 @@ def go(page, name):
 def assert_fits(page):
     """Nothing makes the page scroll sideways."""
     assert page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
+
+
+def assert_usable(page):
+    """axe-core finds nothing serious in the light theme at this width, or in the dark theme on a phone, which fits."""
+    if not page.evaluate("Boolean(window.axe)"):
+        page.evaluate(f"() => {{ {AXE.read_text(encoding='utf-8')} }}")
+    size = page.viewport_size
+    for scheme, viewport in (("light", size), ("dark", PHONE)):
+        page.emulate_media(color_scheme=scheme, reduced_motion="reduce")  # a colour in transition has a false contrast
+        page.set_viewport_size(viewport)
+        assert_fits(page)
+        findings = page.evaluate(_SERIOUS_FINDINGS)
+        assert findings == [], "\n".join([f"In the {scheme} theme:", *findings])
+    page.emulate_media(color_scheme="light")
+    page.set_viewport_size(size)

@@ -68,10 +68,8 @@ class AdmissionMiddleware:
         scope["root_path"] = self._root_path
         if self._authenticator.has_operator and path.startswith(f"{auth.OPERATOR_PATH}/", len(self._root_path)):
             self._authenticator.require_operator(scope)
-        elif path.startswith("/v1/", len(self._root_path)):
-            credential = await self._authenticator.caller(scope)
-            if (scope["method"], path) != ("DELETE", f"{self._root_path}/v1/signin/"):  # signing out always works
-                await self._rate.check(credential.who.tenant)
+        elif path.startswith("/v1/", len(self._root_path)) and not auth.is_signin(scope, "DELETE"):
+            await self._rate.check((await self._authenticator.caller(scope)).who.tenant)
         await self._app(scope, receive, send)
 
 

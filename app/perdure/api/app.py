@@ -12,6 +12,7 @@ from perdure.api import event_schemas
 from perdure.api.admission import AdmissionMiddleware
 from perdure.api.auth import OPERATOR_PATH, Authenticator
 from perdure.api.body_budget import BodyBudget
+from perdure.api.changes import Changes
 from perdure.api.cors import allow_origins
 from perdure.api.errors import HANDLERS
 from perdure.api.examples import EXAMPLES
@@ -39,6 +40,7 @@ class Api(FastAPI):
         self.runtime = runtime
         self.authenticator = Authenticator(runtime.database)
         self.followers = Followers(runtime.database, self.authenticator)
+        self.changes = Changes(runtime.database, runtime.watcher)
         self.body_budget = BodyBudget()
         self.add_middleware(AdmissionMiddleware, runtime=runtime, authenticator=self.authenticator, root_path=root_path)
         if origins := runtime.database.settings.cors_origins:

@@ -24,6 +24,10 @@ class Presented:
     secret: str = field(repr=False)
     as_cookie: bool = False
 
+    @property
+    def is_link(self) -> bool:
+        return not self.as_cookie and self.secret.startswith(tokens.PREFIXES["link"])
+
 
 def presented(scope: Scope) -> Presented:
     """A Bearer header wins. Another scheme may be a proxy's own, so it doesn't hide a cookie."""
@@ -35,6 +39,10 @@ def presented(scope: Scope) -> Presented:
     elif cookie := cookies.sent_with(scope):
         return Presented(cookie, as_cookie=True)
     raise Unauthenticated("Send a key, in one header: Authorization: Bearer KEY")
+
+
+def is_signin(scope: Scope, method: str) -> bool:
+    return bool(scope["method"] == method and scope["path"] == f"{scope['root_path']}/v1/signin")
 
 
 class Authenticator:
@@ -64,12 +72,18 @@ class Authenticator:
         """Looked up once a request."""
         if _CALLER not in scope:
             given = presented(scope)
-            found = await self._lookups.get(given)
+            found = await (self._link(scope, given) if given.is_link else self._lookups.get(given))
+            cookies.require_named_key(scope, found.key_id)
             if given.as_cookie:
                 cookies.require_csrf(scope, given.secret)
             scope[_CALLER] = found
         credential: Credential = scope[_CALLER]
         return credential
+
+    async def _link(self, scope: Scope, given: Presented) -> Credential:
+        if not is_signin(scope, "POST"):
+            raise Unauthenticated("That is the code of a sign-in link, which only POST /v1/signin takes. Send a key")
+        return await tokens.verify(self._database, "link", given.secret)
 
     def require_operator(self, scope: Scope) -> None:
         given = presented(scope)

@@ -6,7 +6,8 @@ from fastapi import Depends, Query, Request, Response
 from fastapi.openapi.models import HTTPBearer
 from fastapi.security.base import SecurityBase
 
-from perdure.api.auth import Authenticator
+from perdure.api import cookies
+from perdure.api.auth import Authenticator, presented
 from perdure.api.followers import Followers
 from perdure.db.paging import MAX_LIMIT
 from perdure.runtime import Runtime
@@ -27,6 +28,16 @@ class _Proof(SecurityBase):
 
     async def __call__(self, request: Request) -> Credential:
         return await _authenticator(request).caller(request.scope)
+
+
+class _AnyCookie(SecurityBase):
+    scheme_name, model = _Key.scheme_name, _Key.model
+
+    async def __call__(self, request: Request) -> None:
+        if (given := presented(request.scope)).as_cookie:
+            cookies.require_csrf(request.scope, given.secret)
+        else:
+            await _authenticator(request).caller(request.scope)
 
 
 class _OperatorKey(SecurityBase):
@@ -60,6 +71,8 @@ async def _uncached(response: Response) -> None:
 UNCACHED = Depends(_uncached)
 """For `dependencies=` of a route whose answer holds a secret."""
 OPERATOR_ONLY = Depends(_OperatorKey())
+ANY_COOKIE = Depends(_AnyCookie())
+"""It lets in a cookie even if that has ended, or its tenant is suspended."""
 Caller = Annotated[Principal, Depends(_Key())]
 Proof = Annotated[Credential, Depends(_Proof())]
 """The caller, with how it proved who it is."""

@@ -17,7 +17,8 @@ from perdure.api.studio import mount
 from perdure.runtime import DEFAULT_CONCURRENCY, Runtime, spare_the_collector
 from perdure.settings import Settings
 from perdure.spec.config import Config
-from perdure.tenants.keys import create_first_key
+from perdure.tenants import tokens
+from perdure.tenants.keys import create_first_key, verify
 from perdure.tenants.store import DEFAULT_TENANT
 
 log = logging.getLogger(__name__)
@@ -146,4 +147,6 @@ async def _show_first_key(runtime: Runtime, studio_url: str | None) -> None:
     if key := await runtime.database.transact(create_first_key):
         print(f"The admin key of the tenant '{DEFAULT_TENANT}', shown only this once:\n\n    {key}\n", flush=True)
         if studio_url:
-            print(f"Open Studio, signed in: {studio_url}#key={key}\n", flush=True)
+            admin = await verify(runtime.database, key)
+            link = await runtime.database.transact(tokens.issue, "link", admin, admin.who, tokens.LINK_SECONDS)
+            print(f"Open Studio with this link, which works once: {studio_url}#key={link.token}\n", flush=True)

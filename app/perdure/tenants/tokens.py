@@ -1,4 +1,4 @@
-"""What a key is exchanged for: a token for one user, or a browser's cookie. Neither outlives the key."""
+"""What a key is exchanged for: a token for one user, a browser's cookie, or a sign-in link. None outlives the key."""
 
 from datetime import datetime, timedelta
 from typing import Literal
@@ -16,10 +16,12 @@ from perdure.tenants.keys import require_usable
 from perdure.tenants.principal import Principal
 from perdure.text import Json
 
-Kind = Literal["token", "cookie"]
-PREFIXES: dict[Kind, str] = {"token": "pdt_", "cookie": "pdc_"}
+Kind = Literal["token", "cookie", "link"]
+PREFIXES: dict[Kind, str] = {"token": "pdt_", "cookie": "pdc_", "link": "pdl_"}
+LINK_SECONDS = 7 * 24 * 3600
 
-_CALLED: dict[Kind, str] = {"token": "token", "cookie": "sign-in"}
+_CALLED: dict[Kind, str] = {"token": "token", "cookie": "sign-in", "link": "sign-in link"}
+_USED_LINK = "The sign-in link has been used, or is not known. A link works once"
 _SWEPT_AT_ONCE = 100
 _KEPT_EXPIRED = timedelta(hours=1)  # so that a client is told "expired", and not "unknown"
 _BY_HASH = (
@@ -76,7 +78,7 @@ async def issue(tx: Transaction, kind: Kind, maker: Credential, who: Principal, 
 async def verify(reader: Reader, kind: Kind, secret: str) -> Credential:
     row = await reader.first(_BY_HASH, {"hash": hash_of(secret)})
     if row is None or row["kind"] != kind:
-        raise Unauthenticated(f"The {_CALLED[kind]} is not known, or has ended")
+        raise Unauthenticated(_USED_LINK if kind == "link" else f"The {_CALLED[kind]} is not known, or has ended")
     if row["ends_at"] <= reader.now:
         raise Unauthenticated(f"The {_CALLED[kind]} has expired")
     require_usable(row, reader.now, f"The key behind this {_CALLED[kind]}")
@@ -94,6 +96,8 @@ async def verify(reader: Reader, kind: Kind, secret: str) -> Credential:
         agents=agents,
         fixed_metadata=row["metadata"] or {},
     )
+    if kind == "link":  # it stands for its key, on the one route that takes it
+        return Credential("key", who, row["expires_at"], row["key_id"], row["expires_at"])
     ends_at = min(row["ends_at"], row["expires_at"] or row["ends_at"])
     return Credential(kind, who, ends_at, row["key_id"], row["expires_at"] if kind == "cookie" else ends_at)
 
@@ -106,6 +110,13 @@ async def revoke(tx: Transaction, asker: Credential, token_id: str) -> None:
     if key_id != asker.key_id:
         asker.who.require("manage")
     await tx.execute(scope.delete(tokens).where(named))
+
+
+async def sign_in(tx: Transaction, key: Credential, link: str | None, seconds: float) -> Token:
+    """Make a cookie. If a link was given for the key, this uses it up."""
+    if link and not await tx.execute(Scope(key.who.tenant).delete(tokens).where(tokens.c.hash == hash_of(link))):
+        raise Unauthenticated(_USED_LINK)
+    return await issue(tx, "cookie", key, key.who, seconds)
 
 
 async def sign_out(tx: Transaction, cookie: str) -> None:

@@ -8,6 +8,11 @@ async def _(owner):
     return Attempt(shows='"u1"')
 
 
+@case("create_signin_link", roles=ANYONE, strangers="served")
+async def _(owner):
+    return Attempt()
+
+
 @case("sign_out", roles=ANYONE, strangers="served")
 async def _(owner):
     return Attempt()

@@ -1,5 +1,6 @@
 """Studio: static files, which use only the public API."""
 
+import logging
 from pathlib import Path
 
 from fastapi import FastAPI
@@ -10,10 +11,14 @@ from starlette.routing import BaseRoute, Match
 from starlette.types import Receive, Scope, Send
 
 from perdure.api import cookies
+from perdure.api.errors import failure
 from perdure.api.studio.assets import bundled, custom_page
+from perdure.errors import ConfigError
 from perdure.spec.config import Config
 
 __all__ = ["mount"]
+
+log = logging.getLogger(__name__)
 
 
 def mount(app: FastAPI, config: Config) -> None:
@@ -25,7 +30,11 @@ def mount(app: FastAPI, config: Config) -> None:
         custom_page(custom)  # a file that can't be read stops the start, not the first visitor
 
     def show_page(request: Request) -> Response:
-        return (custom_page(custom) if custom else own_page).response(request.headers)
+        try:
+            return (custom_page(custom) if custom else own_page).response(request.headers)
+        except ConfigError as error:
+            log.error("%s", error)  # it names a path on the server, which a visitor must not learn
+            return failure(503, "unavailable", "The page can't be read just now. The server's log says why")
 
     async def show_asset(request: Request) -> Response:
         if not (asset := assets.get(request.path_params["name"])):
@@ -33,15 +42,19 @@ def mount(app: FastAPI, config: Config) -> None:
         return asset.response(request.headers)
 
     app.add_route("/", show_page, include_in_schema=False)
-    app.add_route("/studio/credential", _has_credential, include_in_schema=False)
+    app.add_route("/studio/credential", _credential, include_in_schema=False)
     app.add_route("/studio/{name:path}", show_asset, include_in_schema=False)
     app.router.routes.append(_BarePrefix())
 
 
-async def _has_credential(request: Request) -> Response:
-    """A script can't see the cookie, and asking the API without one would put an error in every newcomer's console."""
-    is_sent = bool(cookies.sent_with(request.scope)) or "authorization" in request.headers
-    return JSONResponse(is_sent, headers={"Cache-Control": "no-store"})
+async def _credential(request: Request) -> Response:
+    """A script can't see the cookie, and asking the API without one would put an error in every newcomer's console.
+
+    The CSRF token is here so that a page can sign out when `GET /v1/me` refuses it. Other sites can't read this.
+    """
+    cookie = cookies.sent_with(request.scope)
+    found = {"is_sent": bool(cookie) or "authorization" in request.headers, "csrf": cookie and cookies.csrf_of(cookie)}
+    return JSONResponse(found, headers={"Cache-Control": "no-store"})
 
 
 class _BarePrefix(BaseRoute):

@@ -1,30 +1,34 @@
-// The frame around every page, and the choice of page from the address.
+// The frame around every page.
 import { keepChatAlive } from "./chat/presence.js";
-import { pending } from "./inbox/pending.js";
+import { get } from "./lib/api.js";
 import { h } from "./lib/dom.js";
-import { may, me, signOut } from "./lib/identity.js";
+import { count } from "./lib/format.js";
+import { may, me } from "./lib/identity.js";
+import { followChanges, onChange } from "./lib/live.js";
+import { PAGES } from "./pages.js";
+import { isOpenToMe, startRouter } from "./router.js";
 import { action } from "./ui/controls.js";
 import { icon } from "./ui/icons.js";
-import { empty, failed, loading } from "./ui/states.js";
+import { empty, loading, showOutage } from "./ui/states.js";
 import { themeButton } from "./ui/theme.js";
+import "./ui/steady.js";
 
-const PAGES = {
-  inbox: { title: "Inbox", right: "read", load: () => import("./inbox/page.js") },
-  runs: { title: "Runs", right: "read", load: () => import("./runs/page.js") },
-  chat: { title: "Chat", right: "run", load: () => import("./chat/page.js") },
-  manage: { title: "Manage", right: "read", load: () => import("./manage/page.js") },
-};
-
-export async function showShell(app, signal, signedOut) {
+export async function showShell(app, signal, signOut) {
   const main = h("main", { tabindex: -1 }, loading());
-  const count = h("span.count", { hidden: true });
+  const waiting = h("span.count", { hidden: true });
   const links = Object.entries(PAGES)
-    .filter(([, page]) => may(page.right))
+    .filter(([, page]) => isOpenToMe(page))
     .map(([name, page]) =>
-      h("a", { href: `#/${name}`, "data-page": name }, icon(name), page.title, name === "inbox" && count),
+      h(
+        "a",
+        { href: `#/${name}`, "data-page": name },
+        icon(page.icon ?? name),
+        page.title,
+        name === "inbox" && waiting,
+      ),
     );
   const skip = h("button.skip", { onclick: () => main.focus() }, "Skip to content");
-  app.replaceChildren(h("div.shell", skip, sidebar(links, signedOut), main));
+  app.replaceChildren(h("div.shell", skip, sidebar(links, signOut), main));
   if (!may("read")) {
     main.replaceChildren(
       empty("lock", "This key can't read anything", "It needs one of the roles viewer, approver, runner or admin."),
@@ -32,62 +36,29 @@ export async function showShell(app, signal, signedOut) {
     return;
   }
 
-  pending.onChange(signal, () => {
-    count.hidden = !pending.approvals.length;
-    count.replaceChildren(`${pending.approvals.length}${pending.more ? "+" : ""}`, h("span.unseen", " waiting"));
-  });
+  async function countWaiting() {
+    const { total, total_is_exact } = await get("approvals", { status: "pending", limit: 1 });
+    waiting.hidden = !total;
+    waiting.replaceChildren(`${count(total)}${total_is_exact ? "" : "+"}`, h("span.unseen", " waiting"));
+  }
+
+  function firstPage() {
+    if (!waiting.hidden) return "inbox";
+    return may("run") ? "chat" : may("decide") ? "inbox" : "runs";
+  }
+
   if (may("run")) keepChatAlive(signal);
-  await pending.watch(signal);
+  onChange(["approvals"], signal, countWaiting);
+  await followChanges(signal, showOutage);
   if (signal.aborted) return;
-
-  let page = new AbortController();
-  async function route() {
-    if (!location.hash.startsWith("#/")) history.replaceState(null, "", `#/${firstPage()}`);
-    page.abort();
-    page = new AbortController();
-    const [path, query] = location.hash.slice(2).split("?");
-    const [name, part] = path.split("/");
+  await countWaiting().catch((error) => signal.aborted || showOutage(error.message));
+  if (signal.aborted) return;
+  await startRouter(main, signal, firstPage, (name) => {
     for (const link of links) link.ariaCurrent = link.dataset.page === name ? "page" : null;
-    await showPage(main, name, { part, query: new URLSearchParams(query), signal: page.signal }, route);
-  }
-  signal.addEventListener("abort", () => page.abort());
-  addEventListener(
-    "hashchange",
-    () => route().then(() => main.contains(document.activeElement) || main.focus({ preventScroll: true })),
-    { signal },
-  );
-  await route();
+  });
 }
 
-function firstPage() {
-  if (pending.approvals.length) return "inbox";
-  return may("run") ? "chat" : may("decide") ? "inbox" : "runs";
-}
-
-async function showPage(main, name, place, retry) {
-  const page = Object.hasOwn(PAGES, name) && PAGES[name];
-  document.title = `${page.title ?? "Not found"} · Perdure`;
-  if (!page || !may(page.right)) {
-    const why = page ? "Your key's roles don't include it." : "The address may be mistyped.";
-    main.replaceChildren(empty("lock", page ? "This page isn't open to you" : "There is no such page", why));
-    return;
-  }
-  main.replaceChildren(loading());
-  try {
-    const content = await (await page.load()).show(place);
-    if (place.signal.aborted) return;
-    main.replaceChildren(content);
-    scrollTo(0, 0);
-  } catch (error) {
-    if (!place.signal.aborted) main.replaceChildren(failed(error, retry));
-  }
-}
-
-function sidebar(links, signedOut) {
-  const leave = async () => {
-    await signOut();
-    signedOut();
-  };
+function sidebar(links, signOut) {
   return h(
     "header.sidebar",
     h("div.brand", h("img", { src: "studio/icon.svg", alt: "", width: 26, height: 26 }), "Perdure"),
@@ -96,7 +67,7 @@ function sidebar(links, signedOut) {
       "div.account",
       h("div.who", { title: me.roles.join(", ") }, h("strong", me.name), h("span.hint", me.tenant)),
       themeButton(),
-      action("button.plain", { "aria-label": "Sign out", title: "Sign out" }, leave, icon("leave")),
+      action("button.plain", { "aria-label": "Sign out", title: "Sign out" }, signOut, icon("leave")),
     ),
   );
 }

@@ -1,6 +1,11 @@
 // Builds elements. A string is always a text node, so nothing that passes through here can be markup.
 
-/** `h("a.quiet", { href }, "text", child, [more])`. Null and false children and attributes are left out. */
+/**
+ * `h("a.quiet", { href }, "text", child, [more])`. Null and false children and attributes are left out.
+ * @template {string} S
+ * @param {S} selector
+ * @returns {ElementOf<S>}
+ */
 export function h(selector, ...rest) {
   const [tag, ...classes] = selector.split(".");
   return fill(document.createElement(tag), classes, rest);

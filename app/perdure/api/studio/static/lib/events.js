@@ -1,11 +1,9 @@
 // Follows a run's events. A browser allows six connections to a host across all its tabs, so a tab holds
-// at most one stream, and gives it up while it is hidden.
-import { path, send } from "./api.js";
-import { parse } from "./json.js";
+// at most one run's stream, and gives it up while it is hidden.
+import { readStream } from "./streams.js";
 import { pause, untilVisible } from "./timing.js";
 
 const ENDS = ["run.completed", "run.failed", "run.cancelled"];
-const SILENCE_MS = 30_000; // the server says something every ten seconds
 
 export class EventFeed {
   #after = 0;
@@ -29,35 +27,14 @@ export class EventFeed {
 
   /** True if the server closed the stream. */
   async #connect(signal) {
-    const connection = new AbortController();
-    const drop = () => connection.abort();
-    signal.addEventListener("abort", drop, { signal: connection.signal });
-    document.addEventListener("visibilitychange", drop, { signal: connection.signal });
-    let watchdog = setTimeout(drop, SILENCE_MS);
-    try {
-      const query = { after: this.#after };
-      const response = await send("GET", path`runs/${this.runId}/events`, { query, signal: connection.signal });
-      const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-      let rest = "";
-      while (true) {
-        const chunk = await reader.read().catch(() => null);
-        if (!chunk || chunk.done) return Boolean(chunk);
-        clearTimeout(watchdog);
-        watchdog = setTimeout(drop, SILENCE_MS);
-        const lines = chunk.value.split("\n");
-        lines[0] = rest + lines[0];
-        rest = lines.pop();
-        this.#take(lines.filter((line) => line.startsWith("data:")).map((line) => parse(line.slice(5))));
-      }
-    } catch (error) {
-      if (error.isPassing || connection.signal.aborted) return false;
+    const params = { run_id: this.runId, after: this.#after };
+    return readStream("runs/{run_id}/events", params, signal, (events) => this.#take(events)).catch((error) => {
+      if (error.isPassing) return false;
       throw error;
-    } finally {
-      clearTimeout(watchdog);
-      drop();
-    }
+    });
   }
 
+  /** @param {Api["RunEvent"][]} events */
   #take(events) {
     for (const event of events) {
       this.#after = event.id;

@@ -1,4 +1,5 @@
 // Which addresses name a stored file. Nothing else is ever loaded into the page.
+import { withIdentity } from "./api.js";
 
 const STORED = /^(?:\.?\/?v1\/(?:files|media)\/)?((?:uploads|runs)\/[^/]+\/.+)$/s;
 const KINDS = {
@@ -15,6 +16,6 @@ export function storedPath(reference, runId) {
 }
 
 export const fileAddress = (route, stored) =>
-  `v1/${route}/${stored.toWellFormed().split("/").map(encodeURIComponent).join("/")}`;
+  withIdentity(`v1/${route}/${stored.toWellFormed().split("/").map(encodeURIComponent).join("/")}`);
 export const fileName = (stored) => stored.split("/").at(-1);
 export const kindOf = (name) => Object.keys(KINDS).find((kind) => KINDS[kind].test(name)) ?? "file";

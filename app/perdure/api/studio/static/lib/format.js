@@ -1,6 +1,7 @@
 // Numbers, times and names as people read them.
 import { asText } from "./json.js";
 
+/** @type {[string, number][]} */
 const UNITS = [
   ["d", 86_400_000],
   ["h", 3_600_000],
@@ -12,9 +13,11 @@ const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycl
 const NUMBER = new Intl.NumberFormat();
 
 export const count = (number) => NUMBER.format(number);
-export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+export const plural = (number, noun) =>
+  `${count(number)} ${number === 1 ? noun : `${noun.replace(/(?<=[^aeiou])y$/, "ie").replace(/(?<=s|ch)$/, "e")}s`}`;
 export const moment = (time) => MOMENT.format(new Date(time));
 export const clock = (time) => CLOCK.format(new Date(time));
+/** @param {Partial<Pick<Api["Usage"], "input_tokens" | "output_tokens">>} usage */
 export const tokens = (usage) => (usage?.input_tokens ?? 0) + (usage?.output_tokens ?? 0);
 export const sentence = (name) => name.replaceAll("_", " ").replace(/^./, (first) => first.toUpperCase());
 export const either = (names) => new Intl.ListFormat("en", { type: "disjunction" }).format(names);
@@ -45,7 +48,10 @@ export function dollars(amount) {
   return `$${value.toLocaleString(undefined, { minimumFractionDigits: digits, maximumFractionDigits: digits })}`;
 }
 
-/** A call with no known price is never shown as free. */
+/**
+ * A call with no known price is never shown as free.
+ * @param {{ cost_usd?: number | string } & Partial<Pick<Api["Usage"], "unpriced_calls">>} usage
+ */
 export function cost(usage) {
   if (!usage.unpriced_calls) return dollars(usage.cost_usd ?? 0);
   return Number(usage.cost_usd) ? `≥ ${dollars(usage.cost_usd)}` : "Unpriced";

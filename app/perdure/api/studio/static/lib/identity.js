@@ -1,8 +1,13 @@
 // Who is signed in. The key is sent once, in exchange for a cookie, and is kept nowhere.
-import { get, post, remove, setCsrf } from "./api.js";
+import { actAs, credential, get, post, send } from "./api.js";
 
+const SIGNING_OUT = `perdure.signing-out:${location.pathname}`;
+const otherTabs = new BroadcastChannel(`perdure.signin:${location.pathname}`);
+
+/** @type {Api["Me"]} */
 export let me = null;
 
+/** @param {Api["Me"]["rights"][0]} right */
 export const may = (right) => me.rights.includes(right);
 
 export function takeKeyFromAddress() {
@@ -11,9 +16,10 @@ export function takeKeyFromAddress() {
   return key;
 }
 
+/** @param {Api["Me"]} who */
 function become(who) {
   me = who;
-  setCsrf(who?.csrf);
+  actAs(who);
   return who;
 }
 
@@ -21,17 +27,40 @@ export async function signIn(pasted) {
   // People paste the whole link, or the whole header, as often as the key.
   const key = pasted.trim().replace(/^(.*#key=|(authorization:\s*)?bearer\s+)/i, "");
   if (!/^[!-~]+$/.test(key)) throw new Error("That doesn't look like a key: a key has no spaces or accents.");
-  setCsrf(null);
-  return become(await post("signin", undefined, { headers: { Authorization: `Bearer ${key}` } }));
+  actAs(null);
+  const who = await post("signin", undefined, { headers: { Authorization: `Bearer ${key}` } });
+  localStorage.removeItem(SIGNING_OUT);
+  otherTabs.postMessage("changed");
+  return become(who);
+}
+
+/** Whom the browser's cookie stands for now, which may not be this tab's `me`. Null if it has none. */
+export async function signedInNow() {
+  actAs(null);
+  if (localStorage.getItem(SIGNING_OUT)) await signOut();
+  return (await credential()).is_sent ? get("me") : null;
 }
 
 export async function restore() {
-  const hasCredential = await (await fetch("studio/credential")).json();
-  return hasCredential && become(await get("me"));
+  const who = await signedInNow();
+  return who && become(who);
 }
 
+/** It ends whatever sign-in the browser has. If the server is out of reach, the next visit finishes that. */
 export async function signOut() {
-  await remove("signin");
-  setCsrf(null);
+  actAs(null);
   sessionStorage.clear();
+  localStorage.setItem(SIGNING_OUT, "yes");
+  try {
+    const { csrf } = await credential();
+    if (csrf) await send("DELETE", "signin", { headers: { "X-CSRF-Token": csrf } });
+    localStorage.removeItem(SIGNING_OUT);
+  } finally {
+    otherTabs.postMessage("changed");
+  }
+}
+
+/** `listener` runs when another tab has signed in or out. */
+export function whenAnotherTabSigns(listener) {
+  otherTabs.onmessage = listener;
 }

@@ -8,6 +8,7 @@ const LINK =
 const linkTo = (href) => ({ type: "link", href, tokens: [{ type: "escape", text: href }] });
 const wrapping = (type) => (match, read) => ({ type, tokens: read(match[2]) });
 
+/** @type {[RegExp, (match: RegExpExecArray, read: (inner: string) => object[]) => object][]} */
 const RULES = [
   [/\\([!-/:-@[-`{-~])/y, (match) => ({ type: "escape", text: match[1] })],
   [/(`{1,4})(?!`)([^\n]{0,1000}?[^`\n])\1(?!`)/y, (match) => ({ type: "codespan", text: match[2].trim() })],

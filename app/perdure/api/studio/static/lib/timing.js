@@ -48,7 +48,7 @@ export function coalesced(ms, signal, work) {
   };
 }
 
-/** True if it failed in a way that may pass. The shell's own polling is what tells of an outage. */
+/** True if it failed in a way that may pass. The stream of changes is what tells of an outage. */
 async function attempt(work) {
   try {
     await work();

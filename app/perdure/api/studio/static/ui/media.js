@@ -24,9 +24,10 @@ export function inputView(input) {
 }
 
 function partView(part) {
+  /** @type {{ url?: string, file_id?: string, file_data?: string }} */
   const given = part[part.type];
   const reference =
-    [given, given?.url, given?.file_id, given?.file_data].find((each) => typeof each === "string") ?? "";
+    [part[part.type], given?.url, given?.file_id, given?.file_data].find((each) => typeof each === "string") ?? "";
   if (/^data:image\/(png|jpeg|gif|webp);base64,/.test(reference))
     return h("span.media", h("img", { src: reference, alt: "An attached image" }));
   const stored = storedPath(reference);

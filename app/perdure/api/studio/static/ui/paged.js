@@ -1,3 +1,4 @@
+// @ts-nocheck
 // A list from the API, a page at a time, with its empty, loading and failed states.
 import { get } from "../lib/api.js";
 import { h, put } from "../lib/dom.js";

@@ -31,8 +31,9 @@ export function announce(message) {
   document.getElementById("announcer").textContent = message;
 }
 
-export function showOutage(error) {
+/** `reason` is a sentence, or null once the pages are up to date again. */
+export function showOutage(reason) {
   const banner = document.getElementById("offline");
-  const message = error ? `Not up to date. ${error.message} Trying again…` : "";
+  const message = reason ? `Not up to date. ${reason.message ?? reason} Trying again…` : "";
   if (banner.textContent !== message) banner.textContent = message;
 }
