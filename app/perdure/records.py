@@ -280,6 +280,8 @@ class Step(Record):
     waiting_for: str | None = None
     approval_id: str | None = None
     child_run_id: str | None = None
+    child_usage: Usage | None = None
+    """What that run and its own sub-agents have used so far. A step that a fork kept has none."""
     started_at: datetime
     finished_at: datetime | None
     outcome: OutcomeText = OutcomeText()

@@ -37,6 +37,7 @@ from perdure.records import (
 )
 from perdure.replay.records import Estimate, ReplayedCall, ReplayedRun, ReplayedTurn, ReplayReport, SkippedRun
 from perdure.rollouts.records import Latency, Rate, Rollout, VariantReport
+from perdure.runs.actions import RunAction, RunActions
 from perdure.runs.definitions import RunDefinition
 from perdure.runs.rollback_report import RollbackReport, RollbackWrite
 from perdure.schedules.records import Firing
@@ -89,6 +90,8 @@ __all__ = [
     "RollbackReport",
     "RollbackWrite",
     "Rollout",
+    "RunAction",
+    "RunActions",
     "RunDefinition",
     "RunError",
     "RunOptions",

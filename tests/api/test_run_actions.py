@@ -1,5 +1,7 @@
 """What `actions` says of a run is what the request itself then answers."""
 
+from perdure import Agent
+from tests.support import scripts
 from tests.support.client import body_of
 from tests.support.scripts import call, say, script
 
@@ -55,3 +57,11 @@ async def test_a_fork_is_judged_step_by_step(admin):
     await admin.post(f"/v1/runs/{run['id']}/rollback")
     assert "fork" not in await refusals(admin, run, from_step=2)
     assert (await refusals(admin, run, from_step=3))["fork"] == "rolled_back"
+
+
+async def test_the_library_says_it_too(database_url):
+    async with Agent(model=scripts.model, database_url=database_url) as agent:
+        run = await agent.run(script(say("Done")))
+        actions = await agent.actions(run.id, from_step=1)
+    assert (actions.fork.allowed, actions.retry.code) == (True, "nothing_to_do")
+    assert "can't be given a result" in actions.fork_with_result.message

@@ -311,3 +311,19 @@ async def test_erasing_a_user_erases_their_forks(engines, shop, database_url):
     assert (waiting.status, again.status) == ("waiting", "completed")
     assert (await Eraser(engine.database).erase_user("acme", "okapi")).erased["runs"] == 5
     assert holding(database_url, "okapi") == set() and dump(database_url)["steps"] == []
+
+
+async def test_a_sub_agents_step_has_its_usage_except_in_a_fork_that_kept_it(database_url):
+    class Model:
+        async def complete(self, request, on_text=None):
+            return ModelReply(await scripts.model(request.messages, request.tools), input_tokens=7)
+
+    async with Agent(model=Model(), agents=[Agent(name="helper", model=Model())], database_url=database_url) as agent:
+        run = await agent.run(script(call("call_agent", agent="helper", prompt="Hello")))
+        forked = await agent.fork(run.id, from_step=3)
+        assert [step.child_usage and step.child_usage.input_tokens for step in await agent.steps(run.id)] == [
+            None,
+            7,
+            None,
+        ]
+        assert [step.child_usage for step in await agent.steps(forked.id)] == [None] * 3

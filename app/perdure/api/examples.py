@@ -78,7 +78,7 @@ EXAMPLES: dict[str, Json] = {
         "approval_id": _APPROVAL["id"],
         "started_at": _AT,
         "finished_at": _AT,
-        **dict.fromkeys(["message", "usage", "error", "waiting_for", "child_run_id"]),
+        **dict.fromkeys(["message", "usage", "error", "waiting_for", "child_run_id", "child_usage"]),
     },
     "Agent": {
         "name": "support",

@@ -42,6 +42,7 @@ from perdure.policy.delegation import CommentRequest, ReassignRequest
 from perdure.records import Approval, ApprovalStatus, Run, Signal, Step
 from perdure.requests import Decision, ForkRequest, ResumeRequest, RunRequest, SignalRequest, checked
 from perdure.runs import reading
+from perdure.runs.actions import RunActions, get_actions
 from perdure.runs.definitions import RunDefinition, get_definition
 from perdure.runs.rollback_report import RollbackReport
 from perdure.runtime import Runtime
@@ -282,6 +283,12 @@ class Agent:
         """List the writes that `rollback` would undo, and those that it would not. Nothing runs."""
         engine = await self._hosts.get()
         return await preview_rollback(engine.runtime.services, engine.reader, (await engine.own(run_id)).id)
+
+    async def actions(self, run_id: str, *, from_step: int | None = None, **options: Unpack[Acting]) -> RunActions:
+        """Say whether the run can be cancelled, retried, forked or rolled back now, and why not."""
+        refuse_unknown(options, Acting.__annotations__)
+        engine = await self._hosts.get()
+        return await get_actions(engine.database, self._place.acting(options), (await engine.own(run_id)).id, from_step)
 
     async def decide(self, approval_id: str, decision: Answer, **options: Unpack[Acting]) -> Approval:
         """Cast one vote, and leave the run's other approvals alone. It does not wait for the run."""

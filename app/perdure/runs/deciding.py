@@ -131,7 +131,8 @@ async def require_restartable(reader: Reader, run: RunRow) -> None:
         raise Conflict(f"{run.id} is a sub-agent's run; resume {run.root_id} instead", code="not_top_level")
     await rolling_back.require_resumable(reader, run)
     if FORKED in run.options:
-        raise Conflict(f"Run {run.id} has been forked. Resume its fork, or fork it again", code="forked")
+        fork_id = run.options[FORKED][-1]
+        raise Conflict(f"Run {run.id} has been forked. Go on with its fork {fork_id}, or fork it again", code="forked")
     if run.family_id:
         families.require_whole(await families.members(reader, run.tenant, run.family_id))
     latest = await sessions.latest(reader, run)

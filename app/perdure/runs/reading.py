@@ -97,13 +97,24 @@ async def list_steps(
     found, has_more = await journal.read_page(reader, run, counted_to(cursor), checked_limit(limit))
     ids = [step.approval_id for step in found if isinstance(step, CallStep) and step.approval_id]
     asked = await approvals.by_id(reader, who.tenant, ids)
-    data = [_as_step(step, run, reader.now, asked) for step in found]
+    used = await _usage_of_children(reader, run, found)
+    data = [_as_step(step, run, reader.now, asked, used) for step in found]
     return Page(data=data, next_cursor=str(found[-1].seq) if has_more else None)
 
 
-def _as_step(step: JournalStep, run: RunRow, now: datetime, asked: dict[str, Approval]) -> Step:
+async def _usage_of_children(reader: Reader, run: RunRow, steps: Sequence[JournalStep]) -> dict[str, Usage]:
+    """By run id. The sub-agent of a step that a fork kept is the original's child, and the original has paid for it."""
+    if not (ids := [step.child_run_id for step in steps if isinstance(step, CallStep) and step.child_run_id]):
+        return {}
+    query = Scope(run.tenant).select(runs, runs.c.id, *runs.c[tuple(Usage.model_fields)])
+    found = await reader.all(query.where(runs.c.id.in_(ids), runs.c.parent_id == run.id))
+    return {row["id"]: Usage.model_validate(row) for row in found}
+
+
+def _as_step(step: JournalStep, run: RunRow, now: datetime, asked: dict[str, Approval], used: dict[str, Usage]) -> Step:
     shown = {name: getattr(step, name, None) for name in Step.model_fields}
     shown["outcome"] = outcome_of(step, run.status, now, asked.get(shown["approval_id"] or ""))
+    shown["child_usage"] = used.get(shown["child_run_id"] or "")
     if isinstance(step, CallStep) and step.finished_at:
         shown["result"] = result_text(step)
     elif isinstance(step, ModelStep) and step.status == "waiting":
