@@ -106,8 +106,8 @@ class Runtime:
         """
         # Slow imports come before the lease, and off the loop.
         await asyncio.to_thread(importlib.import_module, "perdure.worker.worker")
-        specs = [agent.definition.spec for agent in self.catalog.agents.values()]
-        await self.catalog.models.warm(m for spec in specs for m in (spec.model, *spec.other_models.values()) if m)
+        for spec in (agent.definition.spec for agent in self.catalog.agents.values()):
+            await self.catalog.models.warm(filter(None, (spec.model, *spec.other_models.values())), spec.model_params)
         from perdure.worker.worker import Worker
 
         worker = Worker(self.services, self.queue, concurrency, only)

@@ -8,10 +8,7 @@ from tests.models.helpers import ask, models
 
 @pytest.fixture
 async def litellm():
-    async def library():
-        return host.library()
-
-    return await host.run(library())
+    return await host.call(host.library)
 
 
 async def test_litellm_prices_a_call_only_for_a_callback(provider, litellm, monkeypatch):
@@ -19,7 +16,7 @@ async def test_litellm_prices_a_call_only_for_a_callback(provider, litellm, monk
 
     priced, costs, heard, loop = [], [], asyncio.Event(), asyncio.get_running_loop()
     monkeypatch.setattr(Logging, "response_cost_calculator", lambda *_, **__: priced.append(True) or 0.5)
-    model = models(acme=provider.settings).get("acme/m")
+    model = models(acme=provider.settings | {"api": "hosted_vllm"}).get("acme/m")
     await model.complete(ask())
     assert not priced
 
@@ -27,8 +24,10 @@ async def test_litellm_prices_a_call_only_for_a_callback(provider, litellm, monk
         costs.append(kwargs["response_cost"])
         loop.call_soon_threadsafe(heard.set)
 
-    monkeypatch.setattr(litellm, "_async_success_callback", [])
+    for name in host._SETTINGS:
+        if name.endswith(("callback", "callbacks")):  # litellm copies a callback to its other lists
+            monkeypatch.setattr(litellm, name, [])
     monkeypatch.setattr(litellm, "success_callback", [callback])
-    await model.complete(ask())
+    await models(acme=provider.settings).get("acme/m").complete(ask())
     await heard.wait()
     assert costs[0] == 0.5

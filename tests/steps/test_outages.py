@@ -32,7 +32,7 @@ class Remote:
 
 @pytest.fixture
 def remote(monkeypatch):
-    async def no_warming(self, names):
+    async def no_warming(*_):
         return None
 
     remote = Remote()

@@ -1,1 +1,1 @@
-"""Models: litellm for every provider, and plain functions."""
+"""Models: providers' models, called directly or through litellm, and plain functions."""

@@ -1,17 +1,20 @@
 """What litellm knows of providers and models, read from its data files, since importing it takes seconds."""
 
-import json
 import re
 from dataclasses import dataclass
-from functools import cache
+from datetime import datetime
+from functools import cache, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 
+from pydantic_core import from_json
+
+from perdure.models import prices
 from perdure.text import Json
 
 _KEPT = re.compile(
-    r"alias_of|litellm_provider|mode|max_input_tokens|supports_(response_schema|prompt_caching)|tiered_pricing"
-    r"|(input|output)_cost_per_(token|image|pixel|image_token)"
+    r"alias_of|litellm_provider|mode|max_input_tokens|supports_(response_schema|prompt_caching)|(tiered|off_peak)_pricing"
+    r"|(input|output)_cost_per_(token|image|pixel|(image|audio|video|reasoning)_token)"
     r"|((input|output)_cost_per_token|cache_(read|creation)_input_token_cost)(_above_\d+k_tokens)?"
 )
 # Chat routes that litellm's table of endpoints leaves out.
@@ -29,25 +32,29 @@ class Listing:
     def priced(self) -> bool:
         return any("_cost_per_" in fact or fact == "tiered_pricing" for fact in self.facts)
 
-    def cost(self, tokens_in: int, tokens_out: int, cache_read: int = 0, cache_write: int = 0) -> float | None:
-        """For a call that litellm did not make. `tokens_in` includes the cached tokens. None if there is no price."""
-        if "input_cost_per_token" not in self.facts:
+    def cost(
+        self,
+        tokens_in: int,
+        tokens_out: int,
+        cache_read: int = 0,
+        cache_write: int = 0,
+        reasoning: int = 0,
+        at: datetime | None = None,
+    ) -> float | None:
+        """`tokens_in` includes the cached tokens, and `tokens_out` the reasoning. None if there is no price.
+
+        Off-peak prices apply only if the time is given.
+        """
+        rates = prices.rates(self.facts, tokens_in, at)
+        if "input_cost_per_token" not in rates:
             return None
-
-        def price(fact: str, default: float = 0) -> float:
-            """Some models cost more once a prompt is longer than a threshold."""
-            tiers = [(0, self.facts.get(fact, default))]
-            for name, each in self.facts.items():
-                if above := re.fullmatch(rf"{fact}_above_(\d+)k_tokens", name):
-                    tiers.append((1000 * int(above[1]) + 1, each))
-            return float(max(tier for tier in tiers if tier[0] <= tokens_in)[1])
-
-        plain = price("input_cost_per_token")
-        return (
+        plain, output = rates["input_cost_per_token"], rates.get("output_cost_per_token", 0)
+        return float(
             max(0, tokens_in - cache_read - cache_write) * plain
-            + cache_read * price("cache_read_input_token_cost", plain)
-            + cache_write * price("cache_creation_input_token_cost", plain)
-            + tokens_out * price("output_cost_per_token")
+            + cache_read * rates.get("cache_read_input_token_cost", plain)
+            + cache_write * rates.get("cache_creation_input_token_cost", plain)
+            + max(0, tokens_out - reasoning) * output
+            + reasoning * rates.get("output_cost_per_reasoning_token", output)
         )
 
     @property
@@ -59,7 +66,7 @@ class Listing:
 def _read(name: str) -> Json:
     package = find_spec("litellm")
     assert package and package.origin
-    content: Json = json.loads(Path(package.origin).with_name(name).read_bytes())
+    content: Json = from_json(Path(package.origin).with_name(name).read_bytes())
     return content
 
 
@@ -70,14 +77,13 @@ def providers() -> frozenset[str]:
 
 @cache
 def _models() -> dict[str, Json]:
-    listed = _read("model_prices_and_context_window_backup.json")
-    kept = {key for key in set().union(*listed.values()) if _KEPT.fullmatch(key)}
-    return {name: {key: facts[key] for key in kept & facts.keys()} for name, facts in listed.items()}
+    return _read("model_prices_and_context_window_backup.json")
 
 
+@lru_cache(maxsize=4096)
 def _entry(name: str) -> tuple[str, Json]:
     name = _models().get(name, {}).get("alias_of", name)
-    return name, _models().get(name, {})
+    return name, {key: fact for key, fact in _models().get(name, {}).items() if _KEPT.fullmatch(key)}
 
 
 def provider_of(model: str) -> str | None:

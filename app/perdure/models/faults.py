@@ -1,5 +1,6 @@
 """What a failed call means: try again, send less, or give up."""
 
+import json
 import math
 import re
 import time
@@ -18,7 +19,9 @@ _TOO_LONG = re.compile(
     r"|(longer|larger|greater) than the [^.]{0,30}(context (length|size|window)|model length|max_model_len)"
     r"|(prompt|input|conversation) (is )?too long|input token count[^.]{0,40}exceeds|range of input length"
     r"|reduce the length of the (messages|prompt|input)|maximum prompt length|prompt exceeds max length"
-    r"|context (size|length|window) (has been|is|was) exceeded|context window exceeds|context the overflows",
+    r"|context (size|length|window) (has been|is|was) exceeded|context window exceeds|context the overflows"
+    r"|maximum context limit|input tokens exceed the configured limit|`inputs` tokens \+ `max_new_tokens` must be"
+    r"|exceeds the maximum number of tokens allowed|current length is \d+ while limit is|maximum input length is",
     re.IGNORECASE,
 )
 # Not the bare word "quota": Google and Alibaba use it for limits by the minute.
@@ -61,6 +64,33 @@ class WrongEndpoint(ModelError):
 
 class BadRequest(ModelError):
     """The provider refuses something in the request."""
+
+
+class HTTPStatusError(Exception):
+    """A provider answered a direct call with an error status. `classify` knows it by the name that httpx uses."""
+
+    def __init__(self, status_code: int, headers: Mapping[str, str], body: str) -> None:
+        try:
+            said = _message_in(json.loads(body)) or body
+        except (ValueError, RecursionError):
+            said = body
+        super().__init__(said)
+        self.status_code, self.headers, self.body = status_code, headers, body
+
+
+class APIError(Exception):
+    """A provider put an error in a reply whose status was 200. `classify` knows it by the name that OpenAI uses."""
+
+    def __init__(self, error: object) -> None:
+        super().__init__(_message_in(error) or str(error))
+        self.body, self.code = error, error.get("code") if isinstance(error, dict) else None
+
+
+def _message_in(error: object) -> str | None:
+    match error:
+        case {"error": {"message": str(said)}} | {"error": str(said)} | {"message": str(said)}:
+            return said
+    return None
 
 
 def classify(error: BaseException, model: str, secrets: Sequence[str | None] = ()) -> ModelError:

@@ -7,8 +7,9 @@ Its own loop also keeps its import off theirs, and its executor clear of blockin
 import asyncio
 import atexit
 import os
+import sys
 import threading
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
@@ -16,7 +17,7 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-_ENVIRONMENT = {
+ENVIRONMENT = {
     # Without these three, importing litellm fetches files from the network and loads `.env`.
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
     "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
@@ -25,9 +26,20 @@ _ENVIRONMENT = {
     "AIOHTTP_CONNECTOR_LIMIT": "100000",
     "AIOHTTP_CONNECTOR_LIMIT_PER_HOST": "100000",
 }
+# All of these are empty or false until a program sets them.
+_SETTINGS = (
+    *("callbacks", "input_callback", "success_callback", "failure_callback", "service_callback"),
+    *("_async_input_callback", "_async_success_callback", "_async_failure_callback"),
+    *("cache", "max_budget", "pre_call_rules", "post_call_rules", "model_alias_map", "model_fallbacks"),
+    *("api_base", "organization", "project", "headers", "proxy_auth", "drop_params", "modify_params"),
+    *("route_all_chat_openai_to_responses", "openai_system_messages_first", "enable_json_schema_validation"),
+    *("aclient_session", "network_mock", "force_ipv4", "disable_aiohttp_transport", "disable_aiohttp_trust_env"),
+    *("ssl_certificate", "ssl_security_level", "ssl_ecdh_curve"),
+)
 
 _lock = threading.Lock()
 _loops: dict[int, asyncio.AbstractEventLoop] = {}  # by process id: a fork has no copy of the thread
+_is_warm = False
 
 
 def run(work: Coroutine[Any, Any, T]) -> asyncio.Future[T]:
@@ -35,10 +47,25 @@ def run(work: Coroutine[Any, Any, T]) -> asyncio.Future[T]:
     return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, _loop()))
 
 
+def call(function: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:
+    """`run`, for a plain function."""
+
+    async def work() -> T:
+        return function(*arguments)
+
+    return run(work())
+
+
+def is_customised() -> bool:
+    """Whether the program has given litellm a callback, or a setting that changes its calls."""
+    settings = getattr(sys.modules.get("litellm"), "__dict__", None)
+    return settings is not None and (any(map(settings.get, _SETTINGS)) or settings.get("ssl_verify", True) is not True)
+
+
 @cache
 def library() -> Any:
     """The litellm module. Call this only from work given to `run`."""
-    for name, value in _ENVIRONMENT.items():
+    for name, value in ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     litellm: Any = import_module("litellm")
     litellm.suppress_debug_info = True
@@ -51,7 +78,10 @@ def library() -> Any:
 
 async def warm() -> None:
     """Import litellm and call it once, in memory, since much of it loads only on first use."""
-    litellm = library()
+    global _is_warm
+    if _is_warm:
+        return
+    _is_warm, litellm = True, library()
     import httpx2
     from openai import AsyncOpenAI
 

@@ -1,11 +1,15 @@
 """A provider's answer as a `ModelReply`: its own fields, its tokens and its cost."""
 
 import base64
+import json
 import logging
+import re
+from datetime import UTC, datetime
+from typing import NamedTuple
 
 from perdure.models import finishes, host
 from perdure.models.base import ModelError, ModelReply
-from perdure.models.messages import SERVED_BY, assistant_message
+from perdure.models.messages import SERVED_BY, MalformedReply, assistant_message
 from perdure.models.routes import Route
 from perdure.models.vendors import OPENAI_COMPATIBLE
 from perdure.text import Json, dumps
@@ -15,6 +19,43 @@ log = logging.getLogger(__name__)
 _NESTED = ("thought_signature", "thought_signatures", "citations")  # as a litellm gateway sends and expects them
 _CHARS_PER_TOKEN = 4
 _TOKENS_PER_ATTACHMENT = 1000
+_OPENAIS_FORMAT = (OPENAI_COMPATIBLE, "openai", "azure")
+_THOUGHTS = re.compile(r"<(?:think|thinking|budget:thinking)>(.*?)</(?:think|thinking|budget:thinking)>", re.DOTALL)
+
+
+class Answer(NamedTuple):
+    message: Json
+    finish_reason: object
+    usage: Json
+
+
+def of_completion(completion: Json) -> Answer:
+    """Reads a reply that was not streamed, as litellm does."""
+    if not completion.get("choices"):
+        raise MalformedReply("it has no choices")
+    choice = completion["choices"][0]
+    message = choice["message"]
+    content, has_reasoning = message.get("content"), "reasoning_content" in message or "reasoning" in message
+    if not has_reasoning and isinstance(content, str) and (thoughts := _THOUGHTS.match(content)):
+        message |= {"reasoning_content": thoughts[1], "content": content[thoughts.end() :]}
+    if calls := message.get("tool_calls"):
+        message["tool_calls"] = [each for call in calls for each in _unpacked(call)]
+    return Answer(message, finishes.of_choice(choice) or "stop", completion.get("usage") or {})
+
+
+def _unpacked(call: Json) -> list[Json]:
+    """OpenAI's models sometimes pack several calls into one call to a tool that doesn't exist."""
+    if call["function"].get("name") != "multi_tool_use.parallel":
+        return [call]
+    try:
+        uses = json.loads(call["function"]["arguments"])["tool_uses"]
+    except ValueError:
+        return [call]
+    names = [use["recipient_name"].removeprefix("functions.") for use in uses]
+    return [
+        {"id": f"{call.get('id')}_{n}", "function": {"name": name, "arguments": json.dumps(use["parameters"])}}
+        for n, (name, use) in enumerate(zip(names, uses, strict=True))
+    ]
 
 
 def reply(route: Route, sent: Json, raw: Json, finish_reason: object, usage: Json) -> ModelReply:
@@ -36,13 +77,16 @@ def caption(images: int) -> str:
 
 
 def _message(route: Route, raw: Json) -> Json:
-    own = {name: value for name, value in (raw.pop("provider_specific_fields", None) or {}).items() if value}
-    if route.api in (OPENAI_COMPATIBLE, "openai", "azure"):
+    given = raw.pop("provider_specific_fields", None) or {}
+    own = {name: value for name, value in given.items() if value}
+    if route.api in _OPENAIS_FORMAT:
         # litellm moved these here, and copied `reasoning` to a name that the same server may refuse.
         raw |= {name: value for name, value in own.items() if name not in _NESTED}
         raw["provider_specific_fields"] = {name: value for name, value in own.items() if name in _NESTED}
-        if "reasoning" in own and raw.get("reasoning_content") == own["reasoning"]:
+        if "reasoning" in given and raw.get("reasoning_content") == given["reasoning"]:
             del raw["reasoning_content"]
+        # DeepSeek wants its reasoning back even when that is empty.
+        raw = {name: value for name, value in raw.items() if value or name == "reasoning_content"}
     elif own := {name: value for name, value in own.items() if name not in raw and name != "reasoning"}:
         raw["provider_specific_fields"] = own
     raw.pop("annotations", None)  # only ever output
@@ -74,15 +118,33 @@ def _estimate(sent: Json, message: Json) -> Json:
     return {"prompt_tokens": size // _CHARS_PER_TOKEN, "completion_tokens": len(dumps(message)) // _CHARS_PER_TOKEN}
 
 
+def only_litellm_can_price(route: Route, usage: Json) -> bool:
+    """It knows what the other APIs count, and the prices of sound and pictures. It is used only on its own loop."""
+    if route.price or not (listing := route.listing).priced:
+        return False
+    if route.api not in (OPENAI_COMPATIBLE, "openai"):
+        return True
+    return any(
+        (usage.get(details) or {}).get(f"{kind}_tokens") and f"{side}_cost_per_{kind}_token" in listing.facts
+        for side, details in (("input", "prompt_tokens_details"), ("output", "completion_tokens_details"))
+        for kind in ("audio", "image", "video")
+    )
+
+
 def _cost(route: Route, usage: Json) -> float | None:
     tokens_in, tokens_out = usage["prompt_tokens"], usage["completion_tokens"]
+    of_input, of_output = usage.get("prompt_tokens_details") or {}, usage.get("completion_tokens_details") or {}
+    cached = of_input.get("cached_tokens"), usage.get("prompt_cache_hit_tokens"), usage.get("cache_read_input_tokens")
+    read = _count(tokens_in, *cached)
     if price := route.price:
-        cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or usage.get("prompt_cache_hit_tokens")
-        cached = min(cached or 0, tokens_in)
         cached_price = price.input if price.cached_input is None else price.cached_input
-        return float((tokens_in - cached) * price.input + cached * cached_price + tokens_out * price.output) / 1e6
-    if not (listing := route.listing).priced:
-        return None
+        return float((tokens_in - read) * price.input + read * cached_price + tokens_out * price.output) / 1e6
+    listing = route.listing
+    if not only_litellm_can_price(route, usage):
+        writes = (of_input.get(name) for name in ("cache_write_tokens", "cache_creation_tokens"))
+        written = _count(tokens_in - read, *writes, usage.get("cache_creation_input_tokens"))
+        reasoning = _count(tokens_out, of_output.get("reasoning_tokens"), usage.get("reasoning_tokens"))
+        return listing.cost(tokens_in, tokens_out, read, written, reasoning, datetime.now(UTC))
     litellm = host.library()
     try:
         costs = litellm.cost_per_token(
@@ -96,3 +158,8 @@ def _cost(route: Route, usage: Json) -> float | None:
         log.warning("model %s: litellm could not price a call: %s", route.name, error)
         return None
     return float(sum(costs))
+
+
+def _count(at_most: int, *reported: object) -> int:
+    """Providers report the same count under different names."""
+    return min(next((count for count in reported if isinstance(count, int) and count > 0), 0), at_most)

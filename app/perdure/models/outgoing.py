@@ -3,7 +3,7 @@
 from perdure.models.messages import BOUND_TO, SERVED_BY
 from perdure.models.routes import Route
 from perdure.models.vendors import OPENAI_COMPATIBLE
-from perdure.text import Json, as_stored
+from perdure.text import Json
 
 # litellm builds these APIs' requests from the fields it knows. The other routes pass a message on as it is.
 _TRANSLATED = {"anthropic", "bedrock", "gemini", "vertex_ai"}
@@ -11,8 +11,9 @@ _CACHE_MARK = {"type": "ephemeral"}
 
 
 def conversation(route: Route, messages: list[Json], has_tools: bool) -> list[Json]:
-    """A copy, since litellm changes what it is given."""
-    messages = [_sendable(route, m) if m["role"] == "assistant" else m for m in as_stored(messages)]
+    """The given messages are not changed. Fields that are null are left out."""
+    messages = [{name: value for name, value in m.items() if value is not None} for m in messages]
+    messages = [_sendable(route, m) if m["role"] == "assistant" else m for m in messages]
     # Anthropic's APIs refuse an empty system prompt.
     messages = [m for m in messages if m.get("content") or m["role"] != "system"]
     if _caches_on_request(route) and messages:
@@ -32,7 +33,7 @@ def response_format(route: Route, schema: Json | None, has_tools: bool) -> Json 
         return None
     facts = route.listing.facts
     if facts.get("supports_response_schema") or (route.api == OPENAI_COMPATIBLE and not facts):
-        return {"type": "json_schema", "json_schema": {"name": "answer", "schema": as_stored(schema)}}
+        return {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}}
     return None
 
 
@@ -41,7 +42,8 @@ def _sendable(route: Route, message: Json) -> Json:
     if message.pop(SERVED_BY, route.provider) != route.provider and route.api not in _TRANSLATED:
         # After a fallback: one provider's own fields are unknown fields to the next.
         calls = [{key: call[key] for key in ("id", "type", "function")} for call in message.get("tool_calls", ())]
-        message = {"role": "assistant", "content": message.get("content")} | ({"tool_calls": calls} if calls else {})
+        message = {key: message[key] for key in ("role", "content") if key in message}
+        message |= {"tool_calls": calls} if calls else {}
     if message.get("content") is None and not message.get("tool_calls"):
         message["content"] = ""
     return message
@@ -56,5 +58,7 @@ def _caches_on_request(route: Route) -> bool:
 
 def _mark(message: Json) -> None:
     content = message.get("content")
-    if content:
-        (content[-1] if isinstance(content, list) else message)["cache_control"] = dict(_CACHE_MARK)
+    if content and isinstance(content, list):
+        message["content"] = [*content[:-1], content[-1] | {"cache_control": _CACHE_MARK}]
+    elif content:
+        message["cache_control"] = _CACHE_MARK

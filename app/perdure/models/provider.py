@@ -8,6 +8,7 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
+from weakref import WeakKeyDictionary
 
 from perdure.models import host
 from perdure.models.base import ModelError, ModelReply
@@ -28,14 +29,13 @@ class Provider:
     def __init__(self, spec: ProviderSpec, base_dir: Path) -> None:
         file = spec.vertex_credentials_file
         self.account = ServiceAccount(base_dir / Path(file).expanduser()) if file else None
-        self._slots: AbstractAsyncContextManager[None] = (
-            asyncio.Semaphore(spec.max_concurrency) if spec.max_concurrency else nullcontext()
-        )
+        self._limit = spec.max_concurrency
+        self._semaphores: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore] = WeakKeyDictionary()
         self._working_url: dict[str, str | None] = {}  # by key, since a key belongs to one region
 
     async def call(self, route: Route, own_key: str | None, send: Send) -> ModelReply:
-        """Runs on litellm's loop, and fails only with `ModelError`."""
-        async with self._slots:
+        """Fails only with `ModelError`."""
+        async with self._slot():
             try:
                 identity = await self._identity(route, own_key and own_key.strip())
             except ModelError:
@@ -45,6 +45,12 @@ class Provider:
             if len(route.urls) == 1:
                 return await _send(route, route.urls[0], identity, send)
             return await self._send_to_either(route, digest(own_key), identity, send)
+
+    def _slot(self) -> AbstractAsyncContextManager[None]:
+        """A worker or an `Agent` has one loop, and a semaphore can't be shared with another."""
+        if not self._limit:
+            return nullcontext()
+        return self._semaphores.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(self._limit))
 
     async def _send_to_either(self, route: Route, whose: str, identity: Json, send: Send) -> ModelReply:
         first = self._working_url.get(whose, route.urls[0])
@@ -79,7 +85,7 @@ class Provider:
         if not key and route.needs_key:
             raise ModelError(route.missing_key)
         if not key and route.api not in ("vertex_ai", "bedrock", "azure"):  # those have other ways to sign in
-            key = _NO_KEY if route.urls[0] or route.key_variables else _litellm_key(route)
+            key = _NO_KEY if route.urls[0] or route.key_variables else await host.call(_litellm_key, route)
         return {"api_key": key}
 
 

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from perdure.models import host
 from perdure.models.base import Model, ModelError
 from perdure.models.catalog import Listing
 from perdure.models.function import FunctionModel
@@ -25,7 +24,7 @@ Problem = tuple[Literal["error", "warning"], str]
 class Models:
     """`functions` holds models given as objects: functions, `Model`s and LangChain chat models. Their names win.
 
-    Only `warm` and a call to a provider's model import litellm.
+    Only `warm` and a call import litellm, and only for a model that needs it.
     """
 
     def __init__(
@@ -104,13 +103,17 @@ class Models:
         listing = self._listing(name)
         return listing.context_window if listing else None
 
-    async def warm(self, names: Iterable[str]) -> None:
-        """Pay litellm's import and first-call costs now, if one of the names needs it. Nothing is sent."""
-        if routes := [route for name in names if (route := self._route(name))]:
-            await host.run(_warm(routes))
+    async def warm(self, names: Iterable[str], params: Json | None = None) -> None:
+        """Pay now for the imports that calls with these parameters will need. Nothing is sent."""
+        for name in names:
+            if self._route(name) and isinstance(model := self.get(name), RemoteModel):
+                try:
+                    await model.warm(params or {})
+                except Exception as error:  # the first real call meets the same trouble, and reports it on its run
+                    log.warning("model %s could not be warmed up: %r", name, error)
 
     async def close(self) -> None:
-        """Forget credentials and working URLs. Connections belong to the process, and close when it exits."""
+        """Forget credentials and working URLs. Connections belong to the event loop, and close with it."""
         self._models.clear()
         self._providers.clear()
 
@@ -150,12 +153,3 @@ class Models:
         for key in ("extra_body", "extra_headers"):
             if not isinstance(params.get(key, {}), dict):
                 yield "error", f"model_params.{key} must be a mapping"
-
-
-async def _warm(routes: list[Route]) -> None:
-    try:
-        await host.warm()
-    except Exception as error:  # the first real call meets the same trouble, and reports it on its run
-        log.warning("litellm could not be warmed up: %r", error)
-    for route in routes:
-        _ = route.listing
