@@ -95,7 +95,7 @@ async def test_each_route_serves_only_those_it_should(api):
         assert bool(route.operation.get("security")) == (case.roles is not None), route.id
         if case.roles is None:
             assert not route.path.startswith("/v1")
-            assert (await route.send(api.anonymous(), attempt)).is_success, route.id
+            assert not (await route.send(api.anonymous(), attempt)).is_error, route.id
             continue
         for client in keyless:
             assert (await route.send(client, attempt)).status_code == 401, route.id

@@ -46,7 +46,7 @@ def test_a_repeated_write_is_shown_with_every_answer_and_takes_no_edit(perdure, 
     assert list(commands) == ["respond", "reject", "approve"]
     assert "already made" in parked.stdout and "--approve" not in parked.stdout
     assert "takes only" in perdure.refuses("approvals", "edit", commands["reject"][2], "--set", "amount=6")
-    assert "Don't run it again" in perdure(*commands["reject"]).stdout
+    assert "Not run again" in perdure(*commands["reject"]).stdout
     assert deployment.ledger.count("refund") == 1
 
 

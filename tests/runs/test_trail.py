@@ -44,6 +44,15 @@ async def test_the_trail_tells_the_whole_story_and_outlives_its_run(engines, led
         ("tool.finished", None, None),
     ]
     assert [e["content"]["arguments"]["amount"] for e in entries[:5]] == [5, 5, 4, 4, 4]
+    assert [e["action"] for e in entries] == [
+        "main asked to call refund.",
+        "ann approved.",
+        "bob changed amount from 5 to 4, and approved.",
+        "ann approved.",
+        "The call of refund started.",
+        "Finished.",
+    ]
+    assert entries[3]["outcome"]["text"] == "bob changed amount from 5 to 4. bob and ann approved."
     first = await admin.read("/v1/audit", limit=4, run_id=run.id)
     assert first["data"] + (await admin.read("/v1/audit", cursor=first["next_cursor"]))["data"] == entries[::-1]
     assert (await admin.read("/v1/audit", decision="edit", actor="bob"))["data"] == [entries[2]]
@@ -83,6 +92,50 @@ async def test_escalation_and_expiry_are_recorded_in_order_even_with_no_worker(e
     entries = (await audit.page(idle.database, OPS, audit.AuditFilter())).data[::-1]
     assert [e.type.partition(".")[2] for e in entries] == ["requested", "escalated", "voted", "expired", "finished"]
     assert entries[-1].content["ran"] is False
+
+
+async def test_parts_of_words_in_any_case_filter_the_list_and_the_export_alike(engines, ledger):
+    api = await start(engines, quorum=2)
+    admin = await api.client()
+    for order, voters in (("Müller 50%*[x]", ("ÉLISE", "bob")), ('say "B_2"', ("cy", "bob"))):
+        [approval] = (await api.engine.run(call("refund", order=order, amount=5))).approvals
+        for voter in voters:
+            await api.engine.decide(approval, who=person(voter))
+    for filters, count in [
+        ({}, 2),
+        ({"person": "élis"}, 1),
+        ({"person": "BO", "tool_contains": "FUN"}, 2),
+        ({"tool_contains": "look"}, 0),
+        ({"contains": "MÜL 0%*[x"}, 1),
+        ({"contains": '"b_'}, 1),
+        *(({"contains": odd}, 0) for odd in ("m.ller", "m?ller", "m%r", "\0", "\\(", "^]")),
+    ]:
+        page = await admin.read("/v1/audit", settled=True, limit=1, **filters)
+        exported = await admin.get("/v1/audit/export", params={"settled": True, **filters})
+        assert (page["total"], len(exported.text.splitlines())) == (count, count), filters
+        if "person" not in filters:
+            assert (await admin.read("/v1/approvals", **filters))["total"] == count, filters
+    assert [each["id"] for each in (await admin.read("/v1/approvals", ids=f"{approval.id},x"))["data"]] == [approval.id]
+    error_of(await admin.get("/v1/audit", params={"contains": "x" * 201}), 422)
+
+
+@on_sqlite
+async def test_the_csv_calls_no_answer_a_rejection(engines):
+    def wire() -> str:
+        """Send money."""
+        raise TimeoutError
+
+    api = Api(await engines.start(tools=[wire]))
+    run = await api.engine.run(call("wire"))
+    await api.engine.decide(run.approvals[0], "respond", person("ann"), message="Ref 7")
+    await api.engine.ended(run.id)
+    text = (await (await api.client()).get("/v1/audit/export?format=csv")).content.decode("utf-8-sig")
+    assert [(row["outcome"], row["story"]) for row in csv.DictReader(io.StringIO(text))] == [
+        ("Outcome unknown", "main called wire, and the call was cut off."),
+        ("It happened", "ann said that it happened."),
+        ("It happened", ""),
+    ]
+    assert "rejected" not in text
 
 
 @on_sqlite

@@ -2,7 +2,7 @@
 
 import pytest
 
-from perdure import ToolError, tool
+from perdure import Conflict, ToolError, tool
 from perdure.runs import reading
 from perdure.runs.wording.changes import changes_text
 from tests.support.engine import OPS, person
@@ -56,6 +56,20 @@ async def test_a_decision_names_every_voter_and_the_edit_and_so_does_its_step(en
         ("Result given", "neutral", "ann gave a result instead of running it."),
         ("Failed", "danger", "ann and bob approved."),
     ]
+
+
+async def test_a_stale_edit_is_refused_and_a_knowing_one_is_told_as_an_undoing(engines):
+    engine = await engines.start(tools=[wire], approvals={"wire": {"quorum": 2}})
+    [approval] = (await engine.run(call("wire", to="a"))).approvals
+    stale, lower = approval.arguments | {"memo": "Rent"}, approval.arguments | {"amount": 900}
+    await engine.decide(approval, "edit", arguments=lower, who=BOB)
+    for seen in (None, approval.arguments):
+        with pytest.raises(Conflict, match="edited"):
+            await engine.decide(approval, "edit", arguments=stale, seen=seen, who=ANN)
+    undone = await engine.decide(approval, "edit", arguments=stale, seen=lower, who=ANN)
+    assert undone.story[-1].text == (
+        'ann changed amount from 900 to 9000 and changed memo from "" to "Rent", undoing an edit by bob, and approved.'
+    )
 
 
 @pytest.mark.parametrize(

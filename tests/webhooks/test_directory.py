@@ -28,7 +28,7 @@ async def test_links_go_to_those_who_can_vote_now(engines, receiver):
 
     async def approve(link):
         shown = re.search(r'name="shown" value="(\w+)"', (await browser.get(link)).text)[1]
-        return await browser.post(link, data={"decision": "approve", "shown": shown})
+        return await browser.post(link, data={"decision": "approve", "shown": shown}, follow_redirects=True)
 
     to, mias = await last_link(1)
     assert to == "mia+pay@example.com"
@@ -38,11 +38,12 @@ async def test_links_go_to_those_who_can_vote_now(engines, receiver):
     await act(await office.approver("sam"), approval, "reassign", to="tom", reason="<b>His</b>")
     _, toms = await last_link(1, "/tom")
     assert len(await logged(office.database)) == 3
-    assert (await approve(sams)).status_code == 403
+    assert "has reassigned this approval" in (await browser.get(sams)).text
+    assert (await browser.post(sams, data={"decision": "reject"})).status_code == 403
     await office.enter("mia", email="mia@example.com")
     assert (await browser.get(mias)).status_code == 403
     page = (await approve(toms)).text
-    assert "tom approved in place of cora" in page and "<b>" not in page
+    assert "tom (in place of cora) approved" in page and "<b>" not in page
     assert await vote(office.ops, approval) == 409
 
 

@@ -52,7 +52,11 @@ async def test_two_approvers_decide_by_link_and_an_edit_is_noticed(engines, rece
     await api.engine.decide(run.approvals[0], "edit", **edit)
     stale = await browser.post(ann, data={"decision": "approve", "shown": shown(page)})
     assert stale.status_code == 409 and "edited" in stale.text and "900" in stale.text
-    assert "<h1>Approved" in (await browser.post(ann, data={"decision": "approve", "shown": shown(stale)})).text
+    assert "Since you opened this page, an edit has changed order" in stale.text
+    for _ in range(2):  # a second tap is not told that the first was lost
+        voted = await browser.post(ann, data={"decision": "approve", "shown": shown(stale)})
+        assert voted.status_code == 303 and voted.next_request.url == ann
+    assert "<h1>Edited and approved" in (await browser.get(ann)).text
     assert (await browser.post(await link_of(receiver, "bob"), data={"decision": "reject"})).status_code == 409
     await api.engine.ended(run.id)
     assert ledger.count("refund") == 1
@@ -64,6 +68,7 @@ async def test_a_vote_is_withdrawn_by_link(engines, receiver, ledger):
     api = await start(engines, receiver, quorum=2)
     await api.engine.run(call("refund", order="A", amount=5))
     browser, ann = api.anonymous(), await link_of(receiver, "ann")
+    browser.follow_redirects = True
     voted = await browser.post(ann, data={"decision": "approve", "shown": shown(await browser.get(ann))})
     assert re.findall(r'name="decision" value="(\w+)"', voted.text) == ["reject"]
     assert "<h1>Rejected" in (await browser.post(ann, data={"decision": "reject", "shown": shown(voted)})).text
@@ -79,10 +84,26 @@ async def test_an_unknown_outcome_invites_no_yes_in_a_message_on_its_page_or_in_
     chat = {"model": "main", "messages": [{"role": "user", "content": script(call("wire"))}]}
     reply = await (await api.client()).post("/v1/chat/completions", json=chat)
     page = await api.anonymous().get(await link_of(receiver, "ann"))
-    assert receiver.at("/ann")[0].json["title"] == "Outcome unknown: wire"
+    assert receiver.at("/ann")[0].json["title"] == "Outcome unknown: wire may already have happened"
     assert len(re.findall(r'<button name="decision" value="\w+">', page.text)) == 3, "no button stands out"
     for text in (page.text, reply.json()["choices"][0]["message"]["content"]):
         assert text.index("It happened") < text.index("It did not happen") < text.index("happens twice")
+
+
+async def test_a_repeated_write_runs_again_only_once_that_is_confirmed(engines, receiver, ledger):
+    notifications = [{"url": receiver.url("/ann", "json"), "approver": "ann"}]
+    shop = SHOP | {"approvals": {}}
+    api = Api(await engines.start(**shop, settings=SETTINGS, config={"notifications": notifications}))
+    run = await api.engine.run(*[call("refund", order="A", amount=5)] * 2)
+    browser, link = api.anonymous(), await link_of(receiver, "ann")
+    assert receiver.at("/ann")[0].json["title"] == "Repeated write: refund may happen twice"
+    form = {"decision": "approve", "shown": shown(await browser.get(link))}
+    for unconfirmed in (form, form | {"confirmed": "reject"}):
+        assert "Are you sure?" in (await browser.post(link, data=unconfirmed)).text
+    assert (await api.engine.get(run.id)).approvals[0].votes == ()
+    await browser.post(link, data=form | {"confirmed": "approve"})
+    await api.engine.ended(run.id)
+    assert ledger.count("refund") == 2
 
 
 async def test_the_rules_hold_for_links(engines, receiver, ledger):
@@ -100,12 +121,13 @@ async def test_the_rules_hold_for_links(engines, receiver, ledger):
     ann = minted("ann")
     assert await status(ann) == 403 and not receiver.at("/ann"), "she started the run"
     assert await status(minted("cfo")) == 403, "not yet escalated"
+    assert "<button" not in (await browser.get(minted("cfo"))).text
     assert await status(minted("gone")) == await status(minted("bob", expires=1)) == 403
     forged = minted("bob").partition("0")[0] + "0" + ann.partition("0")[2]
     assert await status(minted("bob", "rival")) == await status(forged) == await status(ann[:-1]) == 404
     api.database.clock.advance(3600)
     cfo = await link_of(receiver, "cfo")
-    assert await status(cfo) == 200
+    assert await status(cfo) == 303
     api.database.clock.advance(4 * 86400)
     assert "has expired" in (await browser.get(cfo)).text
 

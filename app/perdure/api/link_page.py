@@ -3,16 +3,17 @@
 import base64
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from html import escape
 
-from fastapi.responses import HTMLResponse
+from fastapi.responses import HTMLResponse, RedirectResponse
 
 from perdure.policy import votes
-from perdure.records import Approval, Reassignment, Vote
-from perdure.runs.wording.questions import MAY_REPEAT_A_WRITE, consequence, gate_line
-from perdure.spec.gate import DecisionKind
+from perdure.records import Approval, Choice, StoryLine
+from perdure.runs.wording.changes import changes_text
+from perdure.runs.wording.questions import gate_line, headline
 from perdure.text import Json, digest
 
 _STYLE = """
@@ -26,6 +27,8 @@ dt{margin-top:.5rem;opacity:.75;font-size:.85rem}dd{margin:0;white-space:pre-wra
 label{display:block;margin:1.4rem 0 .3rem}
 textarea,button{box-sizing:border-box;width:100%;font:inherit;padding:.8rem;border-radius:.6rem;border:1px solid var(--line)}
 button{margin-top:.7rem;font-weight:600;background:var(--soft);color:inherit;cursor:pointer}
+.help{margin:.25rem .1rem 0}a{color:inherit}blockquote{margin:0;white-space:pre-wrap;font-style:italic}
+li{margin:.3rem 0}ol,ul{padding-left:1.3rem}input{width:1.3rem;height:1.3rem;margin:0 .6rem 0 0;vertical-align:-.25rem}
 button.suggested{background:#17703a;border-color:#17703a;color:#fff}
 """  # noqa: E501
 _STYLE_HASH = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()
@@ -38,65 +41,98 @@ _HEADERS = {
     "Cache-Control": "no-store",
     "X-Robots-Tag": "noindex",
 }
-_HEADINGS = {
-    "tool_call": "Approve this call of {}?",
-    "changed_tool": "Approve this call of {}?",
-    "input": "A question for you",
-}
-_INPUT_BUTTONS: dict[DecisionKind, str] = {"respond": "Send this answer", "approve": "Yes", "reject": "No"}
-_CALL_BUTTONS: dict[DecisionKind, str] = {
-    "approve": "Approve",
-    "reject": "Reject",
-    "respond": "Don't run it; send my message as its result",
-}
-_VOTED = {"approve": "approved", "edit": "edited and approved", "reject": "rejected", "respond": "answered"}
+
+
+@dataclass(frozen=True)
+class Visit:
+    """Who has the page open, and what came of the form that they sent."""
+
+    approver: str
+    why_no_say: str | None = None
+    refusal: str | None = None
+    message: str = ""
+    """What they had typed, so that a refusal doesn't lose it."""
+    shown: str = ""
+    """The digest of the arguments that their page had."""
 
 
 def refusal_page(message: str, status: int) -> HTMLResponse:
     return _page("Nothing to decide here", f"<p>{_text(message)}</p>", status)
 
 
-def approval_page(approval: Approval, approver: str, notice: str | None = None, status: int = 200) -> HTMLResponse:
-    has_voted, is_open = votes.has_voted(approval, approver), approval.status == "pending"
-    wording = MAY_REPEAT_A_WRITE.get(approval.kind)
-    edited = "Someone has edited this call since it was asked for. The arguments below are the ones that count."
-    question = wording.question if wording and is_open else None
-    notices = [notice, question, approval.reason, edited if approval.proposed_arguments is not None else None]
+def see_again(token: str) -> RedirectResponse:
+    """After a vote the browser fetches the link, so that reloading it sends nothing."""
+    return RedirectResponse(f"./{token}", 303, _HEADERS)
+
+
+def approval_page(approval: Approval, visit: Visit, status: int = 200) -> HTMLResponse:
+    has_voted, is_open = votes.has_voted(approval, visit.approver), approval.status == "pending"
+    is_question = approval.kind == "input"
+    notices = [visit.refusal, approval.prompt.warning, _news(approval, visit)] if is_open else [visit.refusal]
     facts = {
-        "Tool": approval.tool,
+        "Tool": None if is_question else approval.tool,
         "Agent": approval.agent,
         "Started by": approval.requested_by,
         "User": approval.user_id,
         "Asked": _time(approval.created_at),
-        "Expires": approval.expires_at and _time(approval.expires_at),
+        "Expires": is_open and approval.expires_at and _time(approval.expires_at),
     }
+    is_plain_question = is_question and approval.arguments.get("value") == approval.summary
     parts = [
-        *(f'<p class="notice" role="status">{_text(each)}</p>' for each in notices if each),
-        # The summary was written for the arguments as they were first asked for.
-        f"<p>{_text(approval.summary)}</p>" if approval.summary and approval.proposed_arguments is None else "",
-        _arguments("Question" if approval.kind == "input" else "Arguments", approval.arguments),
-        _arguments("Before the edit", approval.proposed_arguments) if approval.proposed_arguments is not None else "",
-        f"<h2>Votes</h2><ul>{''.join(_vote(approval, v) for v in approval.votes)}</ul>" if approval.votes else "",
+        *map(_notice, filter(None, notices)),
+        f"<p>{_text(approval.outcome.text)}</p>" if approval.votes or not is_open else "",
+        f"<p>{_text(approval.summary)}</p>" if approval.summary else "",
+        f'<p class="quiet">{_text(approval.reason)}</p>' if approval.reason else "",
+        "" if is_plain_question else _arguments("Question" if is_question else "Arguments", approval.arguments),
         _listed("Who must approve", map(gate_line, approval.progress) if is_open else ()),
-        _listed("Reassigned", map(_reassignment, approval.reassignments)),
-        _listed("Comments", (f"{c.principal}, {_time(c.at)}: {c.text}" for c in approval.comments if c.text)),
-        _form(approval, approver, has_voted) if is_open else "",
+        _story(approval.story),
+        _notice(f"You can't decide this now. {visit.why_no_say}.") if visit.why_no_say else "",
+        _form(approval, visit, has_voted) if is_open and not visit.why_no_say else "",
         f"<h2>Details</h2><dl>{_pairs({name: value for name, value in facts.items() if value})}</dl>",
     ]
     return _page(_heading(approval, has_voted), "\n".join(filter(None, parts)), status)
 
 
+def confirmation_page(approval: Approval, choice: Choice, visit: Visit) -> HTMLResponse:
+    """The box must be ticked, so that a second tap on the same spot confirms nothing."""
+    parts = [
+        _notice(approval.prompt.warning or ""),
+        f"<p>Nothing has been recorded yet. You chose <b>{_text(choice.label)}</b>. {_text(choice.help)}</p>",
+        f"<blockquote>{_text(visit.message)}</blockquote>" if visit.message else "",
+        _arguments(f"The call of {_text(approval.tool or approval.agent)}", approval.arguments),
+        f'<form method="post">{_shown(approval)}<input type="hidden" name="message" value="{escape(visit.message)}">',
+        f'<label><input type="checkbox" name="confirmed" value="{choice.decision}" required>I have checked</label>',
+        f'<button name="decision" value="{choice.decision}">Confirm: {_text(choice.label)}</button></form>',
+        '<p><a href="">Go back</a></p>',
+    ]
+    return _page("Are you sure?", "\n".join(parts), 200)
+
+
 def _heading(approval: Approval, has_voted: bool) -> str:
-    wording = MAY_REPEAT_A_WRITE.get(approval.kind)
-    if wording and approval.decision:
-        return f"Answered. {consequence(approval.kind, approval.decision)}"
     if approval.status != "pending":
-        return "Answered" if approval.decision == "respond" else approval.status.capitalize()
+        return approval.outcome.label
     if has_voted:
         return "Your vote is in; more are needed"
-    if wording:
-        return f"{wording.title}: {approval.tool or approval.agent}"
-    return _HEADINGS[approval.kind].format(approval.tool)
+    if approval.kind == "input":
+        return "A question for you"
+    return headline(approval.kind, approval.tool or approval.agent) or f"Approve this call of {approval.tool}?"
+
+
+def _news(approval: Approval, visit: Visit) -> str | None:
+    """What has changed since the approver last looked, as far as their page or their last vote tells."""
+    if (asked := approval.proposed_arguments) is None:
+        return None
+    since, before, current = "it was asked for", asked, asked
+    versions = {digest(asked): asked}
+    for vote in approval.votes:
+        current = vote.arguments if vote.arguments is not None else current
+        versions[digest(current)] = current
+        if vote.principal == visit.approver:
+            since, before = "you voted", current
+    if visit.shown in versions and visit.shown != digest(current):
+        since, before = "you opened this page", versions[visit.shown]
+    changes = changes_text(before, current)
+    return changes and f"Since {since}, an edit has {changes}. The arguments below are the ones that count."
 
 
 def _page(heading: str, body: str, status: int) -> HTMLResponse:
@@ -111,23 +147,36 @@ def _page(heading: str, body: str, status: int) -> HTMLResponse:
     )
 
 
-def _form(approval: Approval, approver: str, has_voted: bool) -> str:
-    wording = MAY_REPEAT_A_WRITE.get(approval.kind)
-    labels = wording.answers if wording else _INPUT_BUTTONS if approval.kind == "input" else _CALL_BUTTONS
+def _form(approval: Approval, visit: Visit, has_voted: bool) -> str:
+    choices = [each for each in approval.prompt.choices if each.decision != "edit"]
     if has_voted:
-        labels = {"reject": f"Withdraw my vote. {labels['reject']}"}
-    styles = {} if wording else {"approve": ' class="suggested"'}
-    buttons = "".join(
-        f'<button name="decision" value="{decision}"{styles.get(decision, "")}>{label}</button>'
-        for decision, label in labels.items()
-        if decision in approval.decisions
-    )
+        choices = [
+            each.model_copy(update={"label": f"Withdraw my vote: {each.label}"})
+            for each in choices
+            if each.decision == "reject"
+        ]
+    needed = next((f", needed for “{each.label}”" for each in choices if each.decision == "respond"), " (optional)")
     return (
-        f'<form method="post"><input type="hidden" name="shown" value="{digest(approval.arguments)}">'
-        f'<label for="message">{"Your answer" if approval.kind == "input" else "Message (optional)"}</label>'
-        f'<textarea id="message" name="message" rows="2"></textarea>{buttons}'
-        f'<p class="quiet">You decide as {_text(approver)}.</p></form>'
+        f'<form method="post">{_shown(approval)}<label for="message">Your message{needed}</label>'
+        f'<textarea id="message" name="message" rows="2">{escape(visit.message)}</textarea>'
+        f'{"".join(map(_button, choices))}<p class="quiet">You decide as {_text(visit.approver)}.</p></form>'
     )
+
+
+def _shown(approval: Approval) -> str:
+    return f'<input type="hidden" name="shown" value="{digest(approval.arguments)}">'
+
+
+def _button(choice: Choice) -> str:
+    style = ' class="suggested"' if choice.is_suggested else ""
+    return (
+        f'<button name="decision" value="{choice.decision}"{style}>{_text(choice.label)}</button>'
+        f'<p class="quiet help">{_text(choice.help)}</p>'
+    )
+
+
+def _notice(text: str) -> str:
+    return f'<p class="notice" role="status">{_text(text)}</p>'
 
 
 def _arguments(heading: str, arguments: Json) -> str:
@@ -141,16 +190,15 @@ def _pairs(values: Json) -> str:
     return "".join(f"<dt>{_text(name)}</dt><dd>{_text(value)}</dd>" for name, value in values.items())
 
 
-def _vote(approval: Approval, vote: Vote) -> str:
-    chose = f"chose “{consequence(approval.kind, vote.decision)}”"
-    did = chose if approval.kind in MAY_REPEAT_A_WRITE else _VOTED[vote.decision]
-    voided = " (no longer counts)" if vote.voided else ""
-    place = f" in place of {vote.in_place_of}" if vote.in_place_of else ""
-    return f"<li>{_text(vote.principal)} {did}{_text(place)}, {_time(vote.at)}{voided}</li>"
-
-
-def _reassignment(each: Reassignment) -> str:
-    return f"By {each.by} to {each.to}, {_time(each.at)}" + (f": {each.reason}" if each.reason else "")
+def _story(lines: Sequence[StoryLine]) -> str:
+    """The request alone is no story."""
+    items = "".join(
+        f"<li>{_text(line.text)}{' This vote no longer counts.' if line.voided else ''} "
+        f'<span class="quiet">{_time(line.at)}</span>'
+        f"{f'<blockquote>{_text(line.quote)}</blockquote>' if line.quote else ''}</li>"
+        for line in lines
+    )
+    return f"<h2>What has happened</h2><ol>{items}</ol>" if len(lines) > 1 else ""
 
 
 def _listed(heading: str, lines: Iterable[str]) -> str:

@@ -3,7 +3,7 @@
 from perdure.cli import terminal
 from perdure.cli.terminal import one_line
 from perdure.records import Event
-from perdure.runs.wording.questions import consequence
+from perdure.runs.wording.decisions import result_of
 
 
 class Progress:
@@ -61,7 +61,7 @@ def _describe(event: Event) -> tuple[str, str] | None:
         case "approval.decided" | "approval.voted":
             vote = data["vote"]
             more = "; it needs more votes" if event.type == "approval.voted" else ""
-            chosen = consequence(data.get("kind"), vote["decision"])
+            chosen = result_of(data["kind"], vote["decision"]).label
             return f"=  {tool}: {chosen}, by {one_line(vote['principal'])}{more}", "yellow"
         case "approval.stage_opened":
             return f"?  {tool} needs a decision in stage {data['stage']}", "yellow"

@@ -9,30 +9,26 @@ from perdure.cli import terminal
 from perdure.cli.terminal import one_line
 from perdure.errors import Conflict
 from perdure.records import Approval, Run, Step, Usage, WaitingReason
-from perdure.runs.wording.questions import MAY_REPEAT_A_WRITE, consequence, gate_line
+from perdure.runs.wording.questions import MAY_REPEAT_A_WRITE, gate_line
 from perdure.spec.gate import Gate
 from perdure.text import Json
 
-_QUESTIONS = {
-    "tool_call": "May this call run?",
-    "changed_tool": "The tool has changed since this call was asked for. May the new one run?",
-    "input": "The agent asks for an answer.",
-    **{kind: wording.question for kind, wording in MAY_REPEAT_A_WRITE.items()},
-}
+_QUESTIONS = {"tool_call": "May this call run?", "input": "The agent asks for an answer."}
 
 
 def show_approval(approval: Approval) -> None:
     """The arguments are never shortened: they are what a person signs."""
-    votes = (
-        f"{one_line(vote.principal + (f' via {vote.via}' if vote.via else ''))}"
-        f"{f' in place of {one_line(vote.in_place_of)}' if vote.in_place_of else ''}: "
-        f"{consequence(approval.kind, vote.decision)}, {one_line(vote.at)}{' (void)' if vote.voided else ''}"
-        for vote in approval.votes
+    story = (
+        one_line(f"{one_line(line.at)} {line.text}", 2000)
+        + (f" {one_line(f'“{line.quote}”', 5000)}" if line.quote else "")
+        + (" (no longer counts)" if line.voided else "")
+        for line in approval.story[1:]
     )
     terminal.show_fields(
         {
-            "Approval": f"{approval.id} ({approval.status})",
-            "Question": _QUESTIONS[approval.kind],
+            "Approval": f"{approval.id} ({approval.outcome.label})",
+            "Outcome": None if approval.status == "pending" else one_line(approval.outcome.text, 5000),
+            "Question": approval.prompt.warning or _QUESTIONS[approval.kind],
             "Run": f"{approval.root_id} ({approval.agent})",
             "User": approval.user_id,
             "Tool": approval.tool,
@@ -43,13 +39,7 @@ def show_approval(approval: Approval) -> None:
             "Needs": "\n".join(filter(None, map(_demands, approval.gates))),
             "Gates": "\n".join(one_line(gate_line(gate), 500) for gate in approval.progress if len(approval.gates) > 1),
             "Can vote": one_line(", ".join(approval.can_vote.users), 500),
-            "Votes": "\n".join(votes),
-            "Reassigned": "\n".join(
-                one_line(f"by {each.by} to {each.to}{f': {each.reason}' if each.reason else ''}", 5000)
-                for each in approval.reassignments
-            ),
-            "Comments": "\n".join(one_line(f"{c.principal}: {c.text}", 5000) for c in approval.comments if c.text),
-            "Message": approval.message,
+            "So far": "\n".join(story),
             "Expires": approval.expires_at,
         }
     )
@@ -163,5 +153,5 @@ def step_detail(step: Step) -> str:
         message = step.message or {}
         asked = [call["function"]["name"] for call in message.get("tool_calls") or ()]
         return one_line(step.error or (f"calls {', '.join(asked)}" if asked else message.get("content")))
-    outcome = f"waits for {step.waiting_for}" if step.waiting_for else step.error or step.result
-    return f"{one_line(step.arguments, 80)} -> {one_line(outcome, 100)}"
+    said = " ".join(filter(None, [step.outcome.text, step.error or step.result]))
+    return one_line(step.arguments, 80) + (f" -> {one_line(said, 200)}" if said else "")

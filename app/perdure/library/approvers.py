@@ -21,6 +21,10 @@ class InboxOptions(Acting, total=False):
     agent: str
     tool: str
     kind: ApprovalKind
+    contains: str
+    tool_contains: str
+    agent_contains: str
+    ids: list[str]
     run_id: str
     mine: bool
     order: Order

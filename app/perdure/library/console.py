@@ -6,7 +6,9 @@ from typing import Any, TextIO
 
 from perdure.library.listeners import EventListener
 from perdure.records import Event
-from perdure.runs.wording.questions import MAY_REPEAT_A_WRITE, consequence
+from perdure.runs.wording.decisions import result_of
+from perdure.runs.wording.questions import MAY_REPEAT_A_WRITE
+from perdure.runs.wording.steps import of_event
 from perdure.text import dumps, printable, shortened
 
 
@@ -51,7 +53,8 @@ class ConsoleListener(EventListener):
             case "tool.started":
                 return f"-> {self._call(data)}"
             case "tool.finished":
-                return f"<- {data['tool']}{' failed' if data['is_error'] else ''}: {self._short(data['result'])}"
+                how = "" if (outcome := of_event(data)).code == "finished" else f" {outcome.label.lower()}"
+                return f"<- {data['tool']}{how}: {self._short(data['result'])}"
             case "tool.retrying" | "model.retrying":
                 return f"retrying {data.get('tool', 'the model')}: {self._short(data.get('error', ''))}"
             case "model.started" if self._model_calls:
@@ -61,12 +64,12 @@ class ConsoleListener(EventListener):
             case "approval.requested" if wording := MAY_REPEAT_A_WRITE.get(data["kind"]):
                 answers = " ".join(f"[{decision}] {does}." for decision, does in wording.answers.items())
                 return f"needs a decision: {self._call(data)}. {wording.question} {answers}"
-            case "approval.decided" if data["kind"] in MAY_REPEAT_A_WRITE:
-                return f"{data['tool'] or 'approval'} decided. {consequence(data['kind'], data['decision'])}"
+            case "approval.decided":
+                return f"{data['tool'] or 'approval'} {result_of(data['kind'], data['decision']).label.lower()}"
             case "approval.requested":
                 return f"needs approval: {self._call(data)}"
             case _ if subject == "approval":
-                return f"{data['tool'] or 'approval'} {data['status'] if what == 'decided' else what}"
+                return f"{data['tool'] or 'approval'} {what}"
         return None
 
     def _reply(self, data: dict[str, Any]) -> str:

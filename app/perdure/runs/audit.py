@@ -2,22 +2,26 @@
 
 import secrets
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from sqlalchemy import Select, bindparam, insert, literal, tuple_
+from pydantic import Field
+from sqlalchemy import ColumnElement, Select, bindparam, false, func, insert, select
 
-from perdure.db.columns import Timestamp
-from perdure.db.paging import DEFAULT_LIMIT, PagedQuery, newest_first
+from perdure.db.paging import DEFAULT_LIMIT, newest_first
 from perdure.db.scope import BOUND
+from perdure.db.substrings import has_parts
 from perdure.db.tables.audit import audit
 from perdure.db.transaction import Reader, Transaction
 from perdure.errors import InvalidRequest
 from perdure.ids import is_label
-from perdure.records import Page, Record
+from perdure.records import OutcomeText, Page, Record
+from perdure.runs.inbox import MAX_TOTAL, Order
 from perdure.runs.rows import RunRow
+from perdure.runs.wording import trail
 from perdure.spec.gate import DecisionKind
 from perdure.tenants.principal import Principal
 from perdure.text import Json
@@ -45,6 +49,7 @@ EntryType = Literal[
     "run.forked",
 ]
 _BATCH = 200
+_WORDED_AT_ONCE = 25
 _INSERT = insert(audit)
 _LAST = (
     BOUND.select(audit, audit.c.position, audit.c.created_at)
@@ -74,6 +79,15 @@ class AuditEntry(Record):
     content: Json | None
     """Arguments, roles, messages and results. None once it has been erased."""
     erased_at: datetime | None
+    outcome: OutcomeText = OutcomeText()
+    """The entry in words. For one that ends an approval, they name every voter and every edit."""
+    action: str = ""
+    """One sentence for this entry alone."""
+
+
+class AuditPage(Page[AuditEntry]):
+    total: int = Field(description="How many match, on all pages. Counting stops at 10,000.")
+    total_is_exact: bool = Field(default=True, description="False if more than `total` match.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,6 +103,10 @@ class AuditFilter:
     via: str | None = None
     since: datetime | None = None
     until: datetime | None = None
+    settled: bool = False
+    contains: str | None = None
+    tool_contains: str | None = None
+    person: str | None = None
 
 
 async def append(
@@ -120,44 +138,81 @@ async def _place_in_approval(tx: Transaction, tenant: str, approval_id: str) -> 
 
 
 async def page(
-    reader: Reader, who: Principal, only: AuditFilter, limit: int = DEFAULT_LIMIT, cursor: str | None = None
-) -> Page[AuditEntry]:
-    """Newest first."""
-    rows, next_cursor = await newest_first(reader, audit, _matching(who, only), limit, cursor)
-    return Page(data=[AuditEntry(**row) for row in rows], next_cursor=next_cursor)
+    reader: Reader,
+    who: Principal,
+    only: AuditFilter,
+    limit: int = DEFAULT_LIMIT,
+    cursor: str | None = None,
+    order: Order = "newest",
+) -> AuditPage:
+    query = _matching(who, only)
+    rows, next_cursor = await newest_first(reader, audit, query, limit, cursor, reverse=order == "oldest")
+    counted = query.with_only_columns(audit.c.id).limit(MAX_TOTAL + 1).subquery()
+    total = await reader.scalar(select(func.count()).select_from(counted)) if cursor or next_cursor else len(rows)
+    data = await _worded(reader, who, rows)
+    return AuditPage(data=data, next_cursor=next_cursor, total=min(total, MAX_TOTAL), total_is_exact=total <= MAX_TOTAL)
 
 
-async def batches(reader: Reader, who: Principal, only: AuditFilter) -> AsyncIterator[list[AuditEntry]]:
-    """Oldest first, and at least one batch. No connection is held between them."""
-    key = (audit.c.created_at, audit.c.id)
-    query = following = _matching(who, only)
+async def batches(
+    reader: Reader, who: Principal, only: AuditFilter, order: Order = "oldest"
+) -> AsyncIterator[list[AuditEntry]]:
+    """Yield at least one batch. No connection is held between them."""
+    query, cursor = _matching(who, only), None
     while True:
-        rows, has_more = await PagedQuery(following, key).read(reader, _BATCH)
-        entries = [AuditEntry(**row) for row in rows]
-        yield entries
-        if not has_more:
+        rows, cursor = await newest_first(reader, audit, query, _BATCH, cursor, reverse=order == "oldest")
+        yield await _worded(reader, who, rows)
+        if not cursor:
             return
-        last = tuple_(literal(entries[-1].created_at, Timestamp), literal(entries[-1].id))
-        following = query.where(tuple_(*key) > last)
+
+
+async def _worded(reader: Reader, who: Principal, rows: list[Json]) -> list[AuditEntry]:
+    """Other voters' names are looked up and not stored in an entry, so that erasing a person reaches all of them."""
+    entries = []
+    for start in range(0, len(rows), _WORDED_AT_ONCE):
+        some, votes = rows[start : start + _WORDED_AT_ONCE], defaultdict[str, list[Json]](list)
+        if ids := {row["approval_id"] for row in some if row["type"] in (*trail.VOTES, *trail.ENDINGS)}:
+            query = who.scope.select(audit).where(audit.c.approval_id.in_(ids), audit.c.decision.is_not(None))
+            for vote in sorted(await reader.all(query), key=lambda vote: vote["position"]):
+                votes[vote["approval_id"]].append(vote)
+        for row in some:
+            outcome, action = trail.words_for(row, votes[row["approval_id"]])
+            entries.append(AuditEntry(**row, outcome=outcome, action=action))
+    return entries
 
 
 def _matching(who: Principal, only: AuditFilter) -> Select[Any]:
     who.require("read")
-    query = who.scope.select(audit)
-    for name, value in vars(only).items():
-        if value is None:
-            continue
-        if name == "since":
-            query = query.where(audit.c.created_at >= _moment(name, value))
-        elif name == "until":
-            query = query.where(audit.c.created_at < _moment(name, value))
-        elif not is_label(value):
-            query = query.where(literal(False))
-        elif name == "run_id":
-            query = query.where((audit.c.run_id == value) | (audit.c.root_id == value))
-        else:
-            query = query.where(audit.c[name] == value)
-    return query
+    return who.scope.select(audit).where(
+        *(_condition(name, value) for name, value in vars(only).items() if _is_set(value))
+    )
+
+
+def _is_set(value: object) -> bool:
+    return value is not None and value is not False
+
+
+def _condition(name: str, value: Any) -> ColumnElement[bool]:
+    match name:
+        case "since":
+            return audit.c.created_at >= _moment(name, value)
+        case "until":
+            return audit.c.created_at < _moment(name, value)
+        case "settled":
+            return audit.c.type.in_(trail.ENDINGS)
+        case "contains":
+            return has_parts(name, value, *audit.c["tool", "agent", "actor", "user_id", "content"])
+        case "tool_contains":
+            return has_parts(name, value, audit.c.tool)
+        case "person":
+            vote = audit.alias()
+            same = vote.c.tenant == audit.c.tenant, vote.c.approval_id == audit.c.approval_id
+            theirs = select(vote.c.id).where(*same, vote.c.decision.is_not(None), has_parts(name, value, vote.c.actor))
+            has_voted = audit.c.type.in_(trail.ENDINGS) & theirs.correlate(audit).exists()
+            return has_parts(name, value, audit.c.actor) | has_voted
+    if not is_label(value):
+        return false()
+    matches: ColumnElement[bool] = audit.c[name] == value
+    return matches | (audit.c.root_id == value) if name == "run_id" else matches
 
 
 def _moment(name: str, value: datetime) -> datetime:

@@ -1,13 +1,14 @@
 """Finds approvals: those that a caller reaches, those that they can vote on, and those that have some words."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import StrictBool
+from pydantic import Field, StrictBool
 from sqlalchemy import ColumnElement, FromClause, Select, false, func, or_, select, union
 
 from perdure.db.paging import DEFAULT_LIMIT, beyond, checked_limit, newest_first
 from perdure.db.scope import Scope
+from perdure.db.substrings import has_parts
 from perdure.db.tables.approvers import approval_people
 from perdure.db.tables.runs import approvals as table
 from perdure.db.tables.runs import runs
@@ -24,7 +25,13 @@ from perdure.tenants.principal import Principal
 
 MAX_TOTAL = 10_000
 """Counting stops here, so that a first page costs the same however many approvals there are."""
+MAX_IDS = 100
 _MAX_RANGES = 50
+_PARTS = {
+    "contains": ("summary", "arguments", "tool", "agent", "requested_by", "user_id"),
+    "tool_contains": ("tool",),
+    "agent_contains": ("agent",),
+}
 
 Order = Literal["newest", "oldest"]
 Condition = ColumnElement[bool]
@@ -39,6 +46,11 @@ class ApprovalFilter(Request):
     agent: str | None = None
     tool: str | None = None
     kind: ApprovalKind | None = None
+    contains: str | None = None
+    """Each of these words is part of its summary, arguments, tool, agent, requester or user, in any case."""
+    tool_contains: str | None = None
+    agent_contains: str | None = None
+    ids: Annotated[list[str], Field(max_length=MAX_IDS)] | None = None
     mine: StrictBool = False
     """Only those that the caller can approve now."""
     order: Order = "newest"
@@ -70,7 +82,7 @@ async def page(
     ranges = await _ranges(reader, who, only)
     if only.status and not (only.mine and only.status == "pending"):  # what one can vote on is pending
         conditions.append(approvals.has_status(only.status, reader.now))
-    if ranges and (only.q or only.run_id):  # these narrow the search more than the caller's ranges do
+    if ranges and (only.q or only.run_id or only.ids):  # these narrow the search more than the caller's ranges do
         conditions, ranges = [*conditions, ranges.condition()], None
 
     query = Scope(who.tenant).select(table, *approvals.COLUMNS)
@@ -103,6 +115,11 @@ def _conditions(tenant: str, only: ApprovalFilter, queue: str | None) -> list[Co
         conditions.append((table.c.run_id == only.run_id) | (table.c.root_id == only.run_id))
     if only.q and only.q.strip():
         conditions.append(has_words(table, tenant, only.q))
+    conditions += [
+        has_parts(name, typed, *table.c[of]) for name, of in _PARTS.items() if (typed := getattr(only, name))
+    ]
+    if only.ids is not None:
+        conditions.append(table.c.id.in_(list(filter(is_label, only.ids))))
     if queue is not None:
         its_run = Scope(tenant).select(runs, runs.c.queue).where(runs.c.id == table.c.root_id)
         conditions.append(its_run.scalar_subquery() == queue)

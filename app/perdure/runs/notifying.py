@@ -38,6 +38,8 @@ async def notify(tx: Transaction, run: RunRow, event_type: str, approval: Approv
     if event_type in _NEW_TURNS:
         requests = await outbox.subscribers(tx, run, "approval.requested")
         hooks += [hook for hook in requests if "approver" in hook["audience"] and hook not in hooks]
+    elif event_type == "approval.voted" and approval.votes[-1].decision == "edit":
+        await _ask_again(tx, run, approval, data, already=hooks)
     personal = [hook for hook in hooks if _is_personal(hook)]
     if shared := [hook for hook in hooks if hook not in personal]:
         await outbox.publish(tx, shared, run, event_type, data)
@@ -46,6 +48,17 @@ async def notify(tx: Transaction, run: RunRow, event_type: str, approval: Approv
     found = await directory.read(tx, run.tenant, [approval])
     for reader in _concerned(await _readers(tx, run.tenant, personal), event_type, approval, tx, found):
         await _tell(tx, reader, run, event_type, data)
+
+
+async def _ask_again(tx: Transaction, run: RunRow, approval: Approval, data: Json, already: list[Json]) -> None:
+    """An edit sets the earlier votes aside. Their voters think that they are done, so they are told."""
+    requests = await outbox.subscribers(tx, run, "approval.requested")
+    hooks = [hook for hook in requests if _is_personal(hook) and hook not in already]
+    if hooks and (earlier := {vote.principal for vote in approval.votes if vote.voided}):
+        found = await directory.read(tx, run.tenant, [approval])
+        for reader in await _readers(tx, run.tenant, hooks, earlier):
+            if voters.can_vote(approval, reader.person, tx.now, found):
+                await _tell(tx, reader, run, "approval.voted", data)
 
 
 async def catch_up(tx: Transaction, tenant: str, name: str, before: Directory) -> None:

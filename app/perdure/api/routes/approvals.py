@@ -28,6 +28,13 @@ async def list_approvals(
     agent: str | None = None,
     tool: str | None = None,
     kind: ApprovalKind | None = None,
+    contains: Annotated[
+        str | None,
+        Query(description="Each of these words is part of its summary, arguments, tool, agent, requester or user."),
+    ] = None,
+    tool_contains: str | None = None,
+    agent_contains: str | None = None,
+    ids: Annotated[str | None, Query(description="Only these, with commas between them. At most 100.")] = None,
     mine: Annotated[bool, Query(description="Only those that the caller can approve now.")] = False,
     order: Order = "newest",
     limit: Limit = DEFAULT_LIMIT,
@@ -35,7 +42,10 @@ async def list_approvals(
 ) -> ApprovalPage:
     """The inbox. A top-level run's approvals include its sub-agents'."""
     filters = {"q": q, "agent": agent, "tool": tool, "kind": kind, "mine": mine, "order": order}
-    return await reading.list_approvals(runtime.database, who, status, run_id, limit, cursor, **filters)
+    parts = {"contains": contains, "tool_contains": tool_contains, "agent_contains": agent_contains}
+    listed = None if ids is None else [each.strip() for each in ids.split(",")]
+    database = runtime.database
+    return await reading.list_approvals(database, who, status, run_id, limit, cursor, ids=listed, **filters, **parts)
 
 
 @router.get("/approvals/{approval_id}", responses=documented(404))

@@ -25,6 +25,9 @@ Seen = Annotated[
     str | None,
     typer.Option(metavar="JSON", help="The arguments that you saw. Needed once the call has been edited."),
 ]
+Contains = Annotated[
+    str | None, typer.Option(metavar="TEXT", help="Only those with these words or parts of words, in any case.")
+]
 
 
 def register(app: typer.Typer) -> None:
@@ -41,6 +44,7 @@ async def list_approvals(
     search: Annotated[
         str | None, typer.Option("--search", "-q", metavar="WORDS", help="Only those with all of these words.")
     ] = None,
+    contains: Contains = None,
     agent: OfAgent = None,
     tool: Annotated[str | None, typer.Option(metavar="NAME", help="Only calls of this tool.")] = None,
     kind: Annotated[Kind | None, typer.Option(case_sensitive=False, help="Only questions of this kind.")] = None,
@@ -53,10 +57,11 @@ async def list_approvals(
     from perdure.runs import reading
 
     only, what = (None, "approvals") if status == "all" else (status, f"{status} approvals")
-    columns = fields("id", "status", "kind", asked="created_at", tool="tool")
+    columns = fields("id", outcome="outcome.label", asked="created_at", tool="tool")
     columns["call"] = lambda approval: terminal.one_line(approval.summary or approval.arguments, 60)
     async with listing.connected(("run", run) if run else None) as (database, who):
         filters = {"q": search, "agent": agent, "tool": tool, "kind": kind, "mine": mine, "order": order}
+        filters["contains"] = contains
         page = await reading.list_approvals(database, who, only, run, listing.limit, listing.cursor, **filters)
         if listing.as_json:
             terminal.show_json(page)
@@ -200,11 +205,13 @@ async def _vote(
     from perdure.requests import MAX_INPUT_CHARS, Decision, checked
     from perdure.runs.deciding import decide
     from perdure.runs.reading import get_approval
-    from perdure.runs.wording.questions import MAY_REPEAT_A_WRITE, consequence
 
     view = None if seen is None else inputs.json_of(seen, "--seen", MAX_INPUT_CHARS)
     async with caller.connected(("approval", approval_id)) as (database, who):
-        decision = checked(Decision, seen=view, **fields(await get_approval(database, who, approval_id)))
+        approval = await get_approval(database, who, approval_id)
+        if isinstance(view, dict):  # an edit changes what its author saw, and is refused if that is out of date
+            approval = approval.model_copy(update={"arguments": view})
+        decision = checked(Decision, seen=view, **fields(approval))
         with views.explaining_stale_views():
             approval = await database.transact(decide, who, approval_id, decision)
     if caller.as_json:
@@ -213,8 +220,5 @@ async def _vote(
         done = "withdrawn" if decision.decision == "reject" else "recorded"
         terminal.say(f"Your vote is {done}. Approval {approval.id} needs more votes.")
     else:
-        outcome: str = "answered" if approval.decision == "respond" else approval.status
-        if approval.kind in MAY_REPEAT_A_WRITE:
-            outcome = f"answered. {consequence(approval.kind, decision.decision)}"
-        terminal.say(f"Approval {approval.id} is {outcome}.")
+        terminal.say(terminal.one_line(f"{approval.outcome.label}: {approval.id}. {approval.outcome.text}", 5000))
         terminal.say(f"A worker will go on with the run. With none: perdure resume {approval.root_id}")

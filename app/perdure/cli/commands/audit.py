@@ -6,8 +6,9 @@ from typing import Annotated, Literal
 
 import typer
 
-from perdure.cli import data
+from perdure.cli import data, terminal
 from perdure.cli.command import command
+from perdure.cli.commands.approvals import Contains
 from perdure.cli.listing import Listing, fields
 from perdure.cli.options import OfRun
 from perdure.errors import InvalidRequest
@@ -36,6 +37,9 @@ async def audit(
     agent: Annotated[str | None, typer.Option(metavar="NAME", help="The agent that asked.")] = None,
     tool: Annotated[str | None, typer.Option(metavar="NAME", help="The tool that was asked for.")] = None,
     user: Annotated[str | None, typer.Option(metavar="ID", help="The run's user.")] = None,
+    contains: Contains = None,
+    person: Annotated[str | None, typer.Option(metavar="TEXT", help="Part of an actor's or any voter's name.")] = None,
+    settled: Annotated[bool, typer.Option("--settled", help="Only the entries that end an approval.")] = False,
     since: Moment = None,
     until: Moment = None,
     export: Export = None,
@@ -55,10 +59,12 @@ async def audit(
     if kind is not None and kind not in get_args(trail.EntryType):
         raise InvalidRequest(f"--type: there is no '{kind[:60]}'{suggestion(kind, get_args(trail.EntryType))}")
     names = {"approval_id": approval, "run_id": run, "actor": actor, "via": via, "agent": agent, "tool": tool}
+    names |= {"contains": contains, "person": person}
     times = {"since": _moment("--since", since), "until": _moment("--until", until)}
-    only = trail.AuditFilter(type=kind, decision=decision, user_id=user, **names, **times)  # type: ignore[arg-type]
+    only = trail.AuditFilter(type=kind, decision=decision, user_id=user, settled=settled, **names, **times)  # type: ignore[arg-type]
     columns = fields(time="created_at", type="type", approval="approval_id")
-    columns |= fields("tool", "actor", "via", "decision")
+    columns |= fields("tool", "actor", "via", outcome="outcome.label")
+    columns["story"] = lambda entry: terminal.one_line(entry.outcome.text, 200)
     async with listing.connected() as (database, who):
         if export:
             await data.write(pieces_of(database, who, only, export), output)

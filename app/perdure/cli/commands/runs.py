@@ -68,7 +68,7 @@ async def steps(run_id: RunId, limit: Limit = 1000, cursor: Cursor = None, *, ca
     async with caller.connected(("run", run_id)) as (database, who):
         page = await list_steps(database, who, run_id, limit, cursor)
     columns = fields(step="seq", kind="kind", name="name")
-    columns |= {"status": lambda step: "error" if step.is_error else step.status, "detail": views.step_detail}
+    columns |= {"outcome": lambda step: step.outcome.label, "detail": views.step_detail}
     show_list(page, columns, caller.as_json, if_none=f"Run {run_id} has no {'more ' if cursor else ''}steps.")
 
 

@@ -15,6 +15,18 @@ def changes_text(before: Json, after: Json) -> str:
     return listed([*found[:_MOST_CHANGES], f"made {more:,} more changes"] if more > 1 else found)
 
 
+def undoes(old: Json, new: Json, before: Json, after: Json) -> bool:
+    """Whether the edit from `before` to `after` puts back a value that the edit from `old` to `new` had changed."""
+    for key in old | new:
+        values = [each.get(key) for each in (old, new, before, after)]
+        if all(isinstance(value, dict) for value in values):
+            if undoes(old[key], new[key], before[key], after[key]):
+                return True
+        elif same_json(values[0], values[3]) and not any(same_json(values[0], other) for other in values[1:3]):
+            return True
+    return False
+
+
 def listed(items: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
@@ -34,4 +46,6 @@ def _changes(path: str, before: Json, after: Json) -> Iterator[str]:
 
 
 def _value(value: object) -> str:
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
+        value = int(value)  # validation turns 9000 into 9000.0, which nobody typed
     return shortened(dumps(value), _VALUE_CHARS)

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 from perdure.records import Approval, ApprovalStatus, OutcomeText, StoryLine, Tone, Vote
 from perdure.runs.result_text import as_text
-from perdure.runs.wording.changes import changes_text, listed
+from perdure.runs.wording.changes import changes_text, listed, undoes
 from perdure.runs.wording.questions import KINDS, voters_of
 from perdure.spec.gate import DecisionKind
 from perdure.text import Json
@@ -48,6 +48,7 @@ _RESULTS: dict[str, dict[DecisionKind, _Result]] = {
     },
 }
 WITHDRAWN = worded("withdrawn", "Withdrawn", "neutral", "It was withdrawn before it was decided.")
+ENDED = {"expired": "It expired.", "cancelled": WITHDRAWN.text}
 
 
 @dataclass(frozen=True)
@@ -114,25 +115,35 @@ def ending_of(ballot: Ballot) -> OutcomeText:
 
 
 def _votes_so_far(ballot: Ballot) -> list[str]:
-    """An edit is told even if its vote no longer counts, because its changes may have stayed."""
-    edits = [f"{voter_of(vote)} {changed}." for vote, changed in _with_changes(ballot) if changed]
     voters: dict[str, list[str]] = {}
     for vote in ballot.votes:
         if not vote.voided:
             voters.setdefault(_result(ballot.kind, vote.decision).did, []).append(voter_of(vote))
-    return [*edits, *(f"{listed(names)} {did}." for did, names in voters.items())]
+    return [*edits_of(ballot), *(f"{listed(names)} {did}." for did, names in voters.items())]
 
 
 def _with_changes(ballot: Ballot) -> Iterator[tuple[Vote, str]]:
     """Each vote, with what it changed from the arguments as they then stood."""
-    before = ballot.asked
+    before, edits = ballot.asked, list[tuple[str, Json, Json]]()
     for vote in ballot.votes:
         if vote.decision != "edit":
             yield vote, ""
             continue
-        is_known = before is not None and vote.arguments is not None
-        yield vote, changes_text(before or {}, vote.arguments or {}) if is_known else "edited the arguments"
+        if before is None or vote.arguments is None:
+            yield vote, "edited the arguments"
+        else:
+            undone = [
+                who for who, old, new in edits if who != vote.principal and undoes(old, new, before, vote.arguments)
+            ]
+            undoing = f", undoing an edit by {listed(list(dict.fromkeys(undone)))}" if undone else ""
+            yield vote, changes_text(before, vote.arguments) + undoing
+            edits.append((vote.principal, before, vote.arguments))
         before = vote.arguments
+
+
+def edits_of(ballot: Ballot) -> list[str]:
+    """An edit is told even if its vote no longer counts, because its changes may have stayed."""
+    return [f"{voter_of(vote)} {changed}." for vote, changed in _with_changes(ballot) if changed]
 
 
 def voter_of(vote: Vote) -> str:
@@ -189,7 +200,6 @@ def story_of(approval: Approval) -> tuple[StoryLine, ...]:
         lines.append(StoryLine(type="commented", at=comment.at, actor=comment.principal, text=text, quote=comment.text))
     if approval.escalated_at:
         lines.append(StoryLine(type="escalated", at=approval.escalated_at, text=ESCALATED))
-    if approval.settled_at and approval.status in ("expired", "cancelled"):
-        text = "It expired." if approval.status == "expired" else WITHDRAWN.text
-        lines.append(StoryLine(type="ended", at=approval.settled_at, text=text))
+    if approval.settled_at and approval.status in ENDED:
+        lines.append(StoryLine(type="ended", at=approval.settled_at, text=ENDED[approval.status]))
     return tuple(sorted(lines, key=lambda line: line.at))

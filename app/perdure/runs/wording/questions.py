@@ -107,10 +107,10 @@ def _is_offered(approval: Approval, decision: DecisionKind) -> bool:
     return decision in approval.decisions
 
 
-def consequence(kind: str | None, decision: DecisionKind) -> str:
-    """Return the words that report a decision. On these questions its bare name would mislead."""
-    wording = MAY_REPEAT_A_WRITE.get(kind or "")
-    return wording.answers.get(decision, decision) if wording else decision
+def headline(kind: str, tool: str) -> str | None:
+    """The title of a message or a page, where "Approval needed" would invite a yes that runs the call again."""
+    risks = {"unknown_outcome": "may already have happened", "repeated_write": "may happen twice"}
+    return f"{KINDS[kind].title}: {tool} {risks[kind]}" if kind in risks else None
 
 
 _STATES = {"met": " (met)", "upcoming": " (comes later)"}

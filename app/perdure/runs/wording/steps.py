@@ -9,6 +9,7 @@ from perdure.runs.outcomes import Reason
 from perdure.runs.step_types import CallStep, JournalStep, ModelStep
 from perdure.runs.wording import decisions
 from perdure.runs.wording.decisions import worded
+from perdure.text import Json
 
 _IN_DOUBT = "It may or may not have taken effect."
 FINISHED = worded("finished", "Finished", "success")
@@ -95,6 +96,17 @@ def ending_of(step: CallStep, approval: Approval | None = None) -> OutcomeText:
             return worded("timed_out", "Timed out", "warning", f"The signal {name} did not arrive in time.")
         case other:
             assert_never(other)
+
+
+def of_event(data: Json) -> OutcomeText:
+    """How a call ended, from its `tool.finished`. Release 0.1.0 stored only flags."""
+    if "outcome" in data:
+        return OutcomeText(**data["outcome"])
+    if data.get("responded"):
+        return decisions.result_of("tool_call", "respond")
+    if data.get("outcome_unknown"):
+        return CUT_OFF
+    return NOT_RUN if data.get("ran") is False else FAILED if data.get("is_error") else FINISHED
 
 
 def _under_way(step: CallStep, run_status: RunStatus, now: datetime) -> OutcomeText:
