@@ -10,8 +10,6 @@ const UNCHECKED = [
 
   "inbox",
 
-  "manage",
-
   "runs",
 ];
 const [documentPath, ...folders] = process.argv.slice(2);
@@ -54,7 +52,7 @@ function untypedReads(file) {
   };
   const visit = (node) => {
     if (ts.isPropertyAccessExpression(node)) check(node.expression, node.name);
-    if (ts.isBindingElement(node) && ts.isObjectBindingPattern(node.parent)) check(node, node.propertyName ?? node.name);
+    if (ts.isBindingElement(node) && ts.isObjectBindingPattern(node.parent)) check(node.parent, node.propertyName ?? node.name);
     ts.forEachChild(node, visit);
   };
   visit(file);

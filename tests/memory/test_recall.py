@@ -4,6 +4,7 @@ from sqlalchemy import text
 from perdure.db.scope import Scope
 from perdure.db.tables.runs import runs
 from perdure.errors import ConfigError
+from perdure.memory import store
 from perdure.memory.records import KINDS, MemoryFilter, Whose, new_memory
 from perdure.memory.service import keep
 from perdure.memory.store import DatabaseStore
@@ -185,6 +186,24 @@ async def test_forgetting_one_kind_calls_off_only_its_own_writes_to_a_store(engi
     async with engine.runtime.working(1):
         await async_until(all_done, "the writes")
     assert await texts(engine) == sorted(set(KINDS) - {forgotten})
+
+
+async def test_a_search_finds_summaries_however_old(engines):
+    api = Api(await engines.start(work=0))
+    written = [*(f"Order {number}" for number in range(120)), "Return a kettle", "?"]
+    summaries = [
+        new_memory("acme", "summary", text, user_id="ann", app_id="shop", at=api.database.now) for text in written
+    ]
+    admin = await api.client()
+    await api.database.transact(store.add, "acme", summaries)
+
+    async def found(**filters):
+        return [memory["text"] for memory in (await admin.read("/v1/memories", q="kettles", **filters))["data"]]
+
+    assert (
+        await found(user_id="ann") == await found(user_id="ann", kind="summary", app_id="shop") == ["Return a kettle"]
+    )
+    assert await found(user_id="ann", app_id="bank") == await found(user_id="bob") == []
 
 
 async def test_listing_and_deleting_over_http(engines):

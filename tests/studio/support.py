@@ -2,10 +2,17 @@
 
 import asyncio
 import itertools
+import json
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 
 import yaml
 
+from perdure.db.database import Database
+from perdure.memory import store as memories
+from perdure.memory.records import new_memory
+from perdure.settings import load_settings
+from perdure.tenants.keys import create_key
 from tests.support.client import Client, body_of
 from tests.support.deployment import SHOP, SHOP_AGENT
 from tests.support.environment import REPOSITORY
@@ -65,18 +72,26 @@ class Tenant:
 
     def __init__(self, deployment, server):
         self.name, self.url, self.ledger = f"tenant-{next(_numbers)}", f"{server.url}/", deployment.ledger
-        # In a thread, because Playwright holds this one's event loop.
-        with ThreadPoolExecutor(1) as thread:
-            self.key = thread.submit(asyncio.run, self._first_key(deployment.database_url)).result()
+        self._database_url = deployment.database_url
+        self.key = self.transact(create_key, self.name, "ann", ["admin"])[1]
         self.api = Client(server.url, self.key)
 
-    async def _first_key(self, database_url):
-        from perdure.db.database import Database
-        from perdure.settings import load_settings
-        from perdure.tenants.keys import create_key
+    def transact(self, operation, *arguments):
+        async def run():
+            async with Database.open(load_settings(database_url=self._database_url)) as database:
+                return await database.transact(operation, *arguments)
 
-        async with Database.open(load_settings(database_url=database_url)) as database:
-            return (await database.transact(create_key, self.name, "ann", ["admin"]))[1]
+        # In a thread, because Playwright holds this one's event loop.
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(asyncio.run, run()).result()
+
+    def propose(self, *learnings):
+        lines = (json.dumps({"type": "hint", "skill": "house-tone", "learning": text}) for text in learnings)
+        body_of(self.api.post("/v1/improvements/import", content="\n".join(lines)))
+
+    def remember_summary(self, user, text):
+        summary = new_memory(self.name, "summary", text, user_id=user, app_id="", at=datetime.now(UTC))
+        self.transact(memories.add, self.name, [summary])
 
     def key_of(self, name, *roles):
         return body_of(self.api.post("/v1/keys", json={"name": name, "roles": roles}), 201)["key"]

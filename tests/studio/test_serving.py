@@ -54,13 +54,31 @@ def test_under_a_root_path_and_through_a_crash(page, deployment):
 
 @on_sqlite
 def test_a_page_of_ones_own(page, deployment):
-    deployment.write("mine.html", OWN_PAGE)
+    mine = deployment.write("mine.html", OWN_PAGE)
     deployment.configure({"studio": {"custom_ui": "mine.html"}})
     server = deployment.serve("--studio", worker=False)
     page.goto(link_in(server))
     expect(page.locator("p")).to_have_text("Café is queued")
     expect(page.locator("p")).to_have_css("color", "rgb(1, 2, 3)")
     expect(page).to_have_url(f"{server.url}/")
+
+    admin = {"Authorization": f"Bearer {re.search(r'pdk_[^ ]+', server.log)[0].split()[0]}"}
+    bob = page.request.post(f"{server.url}/v1/keys", data={"name": "bob", "roles": ["runner"]}, headers=admin).json()
+    stale = page.context.new_page()
+    stale.goto(server.url)
+    expect(stale.locator("p")).to_have_text("Café is queued")
+    with page.expect_response("**/v1/runs") as started:
+        page.evaluate("(key) => { location.hash = `key=${key}` }", bob["key"])
+    assert started.value.json()["started_by"] == "bob"
+    assert page.evaluate("perdure.me")["name"] == "bob"
+    expect(page).to_have_url(f"{server.url}/")
+    page.tolerated.append("409")
+    assert stale.evaluate("fetch('v1/runs').then((response) => response.status)") == 409
+
+    mine.unlink()
+    missing = page.request.get(server.url)
+    assert missing.status == 503 and "mine.html" not in missing.text()
+    assert "mine.html" in server.log
 
 
 def test_only_its_own_files_are_served(tenant):

@@ -31,10 +31,11 @@ async def list_improvements(
     skill: str | None = None,
     limit: int = DEFAULT_LIMIT,
     cursor: str | None = None,
+    contains: str | None = None,
 ) -> Page[Improvement]:
     """Newest first."""
     who.whole_tenant("read")
-    return await store.page(reader, who.tenant, _statuses(status), skill, limit, cursor)
+    return await store.page(reader, who.tenant, _statuses(status), skill, limit, cursor, contains)
 
 
 async def get_improvement(reader: Reader, who: Principal, id: str) -> Improvement:

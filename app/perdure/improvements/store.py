@@ -9,6 +9,7 @@ from sqlalchemy import func
 from perdure.db.dialects import Upsert
 from perdure.db.paging import newest_first
 from perdure.db.scope import Scope
+from perdure.db.substrings import has_parts
 from perdure.db.tables.improvements import improvements
 from perdure.db.transaction import Reader, Transaction
 from perdure.errors import NotFound
@@ -63,13 +64,20 @@ async def several(reader: Reader, tenant: str, ids: Sequence[str]) -> list[Impro
 
 
 async def page(
-    reader: Reader, tenant: str, statuses: Sequence[str], skill: str | None, limit: int, cursor: str | None
+    reader: Reader,
+    tenant: str,
+    statuses: Sequence[str],
+    skill: str | None,
+    limit: int,
+    cursor: str | None,
+    contains: str | None = None,
 ) -> Page[Improvement]:
     query = Scope(tenant).select(improvements)
     if statuses:
         query = query.where(improvements.c.status.in_(statuses))
     if skill is not None:
         query = query.where(func.lower(improvements.c.skill) == func.lower(printable(skill)))
+    query = query.where(has_parts("contains", contains, *improvements.c["learning", "context", "skill"]))
     rows, next_cursor = await newest_first(reader, improvements, query, limit, cursor)
     return Page(data=[Improvement.model_validate(row) for row in rows], next_cursor=next_cursor)
 

@@ -140,7 +140,7 @@ class Memories:
         limit: int = DEFAULT_LIMIT,
         cursor: str | None = None,
     ) -> Page[Memory]:
-        """Newest first; or, with a query, as a run would recall them."""
+        """Newest first; or, with a query, the most relevant first."""
         who.require("read")
         checked_limit(limit)
         if kind not in (None, *KINDS):

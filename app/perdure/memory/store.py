@@ -17,6 +17,7 @@ from perdure.memory.records import Memory, MemoryFilter, MemoryStore
 from perdure.records import Page
 
 _CANDIDATES = 500
+_INDEXED_AT_ONCE = 100
 
 _ADD = Upsert(
     memories,
@@ -43,6 +44,8 @@ class DatabaseStore:
     async def search(self, where: MemoryFilter, query: str, limit: int) -> Sequence[Memory]:
         if not (wanted := tokens(where.tenant, where.user_id or "", query_terms(query))):
             return []
+        while "summary" in where.kinds and await self._database.transact(_index_summaries, where) == _INDEXED_AT_ONCE:
+            pass
         best = best_matches(memories, _select(where), wanted, postgres=self._database.is_postgres)
         rows = await self._database.all(best.order_by(memories.c.created_at.desc()).limit(_CANDIDATES))
         # The databases rank differently, so they only choose the candidates.
@@ -73,6 +76,22 @@ async def add(tx: Transaction, tenant: str, new: Sequence[Memory]) -> None:
         rows.append(dict(memory) | {"tenant": tenant, "app_id": memory.app_id or "", "terms": " ".join(terms)})
     if rows:
         await tx.execute(_ADD, rows)
+
+
+async def _index_summaries(tx: Transaction, where: MemoryFilter) -> int:
+    """A run recalls summaries by age, so its commit doesn't index them. The first search that needs them does."""
+    unindexed = _select(where).where(memories.c.kind == "summary", memories.c.terms == "").order_by(memories.c.id)
+    rows = await tx.all(unindexed.limit(_INDEXED_AT_ONCE))
+    for row in rows:
+        # The empty term marks one that has no words as indexed.
+        terms = " ".join(tokens(where.tenant, row["user_id"], terms_of(row["text"]) or [""]))
+        scope, this = Scope(where.tenant), memories.c.id == row["id"]
+        if tx.is_postgres:
+            await tx.execute(scope.update(memories).where(this).values(terms=terms))
+        else:  # this table's triggers index only a row that is inserted
+            await tx.execute(scope.delete(memories).where(this))
+            await tx.execute(_ADD, {**row, "terms": terms})
+    return len(rows)
 
 
 async def delete(tx: Transaction, where: MemoryFilter) -> int:

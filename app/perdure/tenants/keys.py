@@ -8,6 +8,7 @@ from sqlalchemy import bindparam, func, insert, select
 from perdure.db.dialects import Upsert
 from perdure.db.paging import newest_first
 from perdure.db.scope import Scope
+from perdure.db.substrings import has_parts
 from perdure.db.tables.tenants import keys, principals, tenants
 from perdure.db.transaction import Reader, Row, Transaction
 from perdure.errors import Conflict, InvalidRequest, NotFound, Unauthenticated
@@ -150,8 +151,14 @@ async def get_key(reader: Reader, scope: Scope, key_id: str) -> Key:
     return Key(**row)
 
 
-async def page(reader: Reader, scope: Scope, limit: int, cursor: str | None) -> Page[Key]:
-    rows, next_cursor = await newest_first(reader, keys, scope.select(keys), limit, cursor)
+async def page(
+    reader: Reader, scope: Scope, limit: int, cursor: str | None, contains: str | None = None, works: bool | None = None
+) -> Page[Key]:
+    query = scope.select(keys).where(has_parts("contains", contains, *keys.c["name", "user_id", "roles", "hint"]))
+    if works is not None:
+        is_working = keys.c.revoked_at.is_(None) & (keys.c.expires_at.is_(None) | (keys.c.expires_at > reader.now))
+        query = query.where(is_working if works else ~is_working)
+    rows, next_cursor = await newest_first(reader, keys, query, limit, cursor)
     return Page(data=[Key(**row) for row in rows], next_cursor=next_cursor)
 
 

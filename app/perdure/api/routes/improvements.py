@@ -2,7 +2,7 @@
 
 from fastapi import Request, Response
 
-from perdure.api.dependencies import Caller, Cursor, Limit, Running
+from perdure.api.dependencies import Caller, Contains, Cursor, Limit, Running
 from perdure.api.errors import documented
 from perdure.api.routing import api_router
 from perdure.db.paging import DEFAULT_LIMIT
@@ -22,11 +22,12 @@ async def list_improvements(
     runtime: Running,
     status: ImprovementStatus | None = None,
     skill: str | None = None,
+    contains: Contains = None,
     limit: Limit = DEFAULT_LIMIT,
     cursor: Cursor = None,
 ) -> Page[Improvement]:
     """Newest first."""
-    return await improvements.list_improvements(runtime.database, who, status, skill, limit, cursor)
+    return await improvements.list_improvements(runtime.database, who, status, skill, limit, cursor, contains)
 
 
 @router.get("/improvements/export", response_class=Response, responses={200: _FILE})

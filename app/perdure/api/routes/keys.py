@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from perdure.api.dependencies import UNCACHED, Caller, Cursor, Limit, Proof, Running
+from perdure.api.dependencies import UNCACHED, Caller, Contains, Cursor, Limit, Proof, Running
 from perdure.api.errors import documented
 from perdure.api.routing import api_router
 from perdure.db.paging import DEFAULT_LIMIT
@@ -28,10 +28,17 @@ async def create_key(body: KeyRequest, maker: Proof, runtime: Running) -> NewKey
 
 
 @router.get("/keys")
-async def list_keys(who: Caller, runtime: Running, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None) -> Page[Key]:
-    """Newest first, without their secrets. Expired and revoked ones are among them."""
+async def list_keys(
+    who: Caller,
+    runtime: Running,
+    contains: Contains = None,
+    works: bool | None = None,
+    limit: Limit = DEFAULT_LIMIT,
+    cursor: Cursor = None,
+) -> Page[Key]:
+    """Newest first, without their secrets. Expired and revoked ones are among them, unless `works` is true."""
     who.require("manage")
-    return await keys.page(runtime.database, who.scope, limit, cursor)
+    return await keys.page(runtime.database, who.scope, limit, cursor, contains, works)
 
 
 @router.get("/keys/{key_id}", responses=documented(404))

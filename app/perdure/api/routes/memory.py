@@ -22,7 +22,7 @@ async def list_memories(
     user_id: str | None = None,
     app_id: str | None = None,
     kind: MemoryKind | None = None,
-    q: Annotated[str | None, Query(description="Find one user's facts and exchanges as a run would.")] = None,
+    q: Annotated[str | None, Query(description="Find one user's memories that have any of these words.")] = None,
     limit: Limit = DEFAULT_LIMIT,
     cursor: Cursor = None,
 ) -> Page[Memory]:

@@ -3,7 +3,8 @@ import { h } from "./lib/dom.js";
 import { may, me } from "./lib/identity.js";
 import { Place } from "./lib/place.js";
 import { PAGES } from "./pages.js";
-import { empty, failed, loading, toast } from "./ui/states.js";
+import { empty, failed, loading } from "./ui/states.js";
+import { updateTimes } from "./ui/values.js";
 
 const MOST_KEPT = 8;
 const sheets = new Map();
@@ -42,9 +43,10 @@ export function startRouter(main, signal, firstPage, navigated) {
   function restore({ place, content, scroll, focus, title }, isBack) {
     document.title = title;
     main.replaceChildren(content);
+    updateTimes();
     scrollTo(0, isBack ? scroll : 0);
     if (isBack && focus instanceof HTMLElement && main.contains(focus)) focus.focus({ preventScroll: true });
-    place.resume(isBack).catch((error) => toast(`Not up to date. ${error.message}`));
+    place.resume(isBack);
   }
 
   /** @param {Visit} visit */

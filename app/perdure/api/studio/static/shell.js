@@ -4,14 +4,18 @@ import { get } from "./lib/api.js";
 import { h } from "./lib/dom.js";
 import { count } from "./lib/format.js";
 import { may, me } from "./lib/identity.js";
-import { followChanges, onChange } from "./lib/live.js";
+import { changed, followChanges, onChange } from "./lib/live.js";
+import { repeat } from "./lib/timing.js";
 import { PAGES } from "./pages.js";
 import { isOpenToMe, startRouter } from "./router.js";
 import { action } from "./ui/controls.js";
 import { icon } from "./ui/icons.js";
 import { empty, loading, showOutage } from "./ui/states.js";
+import { steadily } from "./ui/steady.js";
 import { themeButton } from "./ui/theme.js";
-import "./ui/steady.js";
+import { updateTimes } from "./ui/values.js";
+
+const TIMES_MS = 20_000;
 
 export async function showShell(app, signal, signOut) {
   const main = h("main", { tabindex: -1 }, loading());
@@ -48,10 +52,11 @@ export async function showShell(app, signal, signOut) {
   }
 
   if (may("run")) keepChatAlive(signal);
+  repeat(TIMES_MS, signal, () => steadily(updateTimes));
   onChange(["approvals"], signal, countWaiting);
   await followChanges(signal, showOutage);
   if (signal.aborted) return;
-  await countWaiting().catch((error) => signal.aborted || showOutage(error.message));
+  await countWaiting().catch(() => changed("approvals")); // that tries again until it works
   if (signal.aborted) return;
   await startRouter(main, signal, firstPage, (name) => {
     for (const link of links) link.ariaCurrent = link.dataset.page === name ? "page" : null;

@@ -77,7 +77,7 @@ export async function credential() {
  */
 export async function send(method, route, options = {}) {
   const { params, query, body, headers, signal, keepalive } = options;
-  const who = caller;
+  const who = headers?.Authorization ? null : caller;
   const isForm = body instanceof FormData;
   const response = await fetch(locate(route, params ?? query), {
     method,
@@ -151,4 +151,4 @@ export async function getSome(route, params, count) {
 }
 
 /** @type {<R extends ListRoute>(route: R, params?: Params<R, "get">) => Promise<Item<R>[]>} */
-export const getAll = async (route, params) => (await getSome(route, params ?? {}, Infinity)).data;
+export const getAll = /** @type {any} */ (async (route, params) => (await getSome(route, params ?? {}, Infinity)).data);

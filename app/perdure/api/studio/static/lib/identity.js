@@ -34,6 +34,12 @@ export async function signIn(pasted) {
   return become(who);
 }
 
+/** Makes an address that signs one browser in as this key. */
+export async function signInLink(key) {
+  const { code } = await post("signin/links", undefined, { headers: { Authorization: `Bearer ${key}` } });
+  return `${location.origin}${location.pathname}#key=${code}`;
+}
+
 /** Whom the browser's cookie stands for now, which may not be this tab's `me`. Null if it has none. */
 export async function signedInNow() {
   actAs(null);

@@ -1,9 +1,9 @@
 // A page's address and lifetime. A page that asks to be kept stays alive after it is left, so that Back finds it as it was.
-import { onChange } from "./live.js";
+import { changed, onChange } from "./live.js";
 
 export class Place extends EventTarget {
   #life = new AbortController();
-  #missed = new Set();
+  #missed = new Map();
   signal = this.#life.signal;
   isKept = false;
   isShown = true;
@@ -33,7 +33,7 @@ export class Place extends EventTarget {
 
   /** Runs `work` after a change of one of these kinds. While the page is out of sight, that waits for its return. */
   onChange(kinds, work) {
-    onChange(kinds, this.signal, () => (this.isShown ? work() : this.#missed.add(work)));
+    onChange(kinds, this.signal, () => (this.isShown ? work() : this.#missed.set(work, kinds)));
   }
 
   keep() {
@@ -45,7 +45,7 @@ export class Place extends EventTarget {
     this.isShown = true;
     const missed = [...this.#missed];
     this.#missed.clear();
-    await Promise.all(missed.map((work) => work()));
+    await Promise.all(missed.map(([work, kinds]) => Promise.resolve(work()).catch(() => changed(...kinds))));
     if (!isBack) this.dispatchEvent(new Event("revisit"));
   }
 

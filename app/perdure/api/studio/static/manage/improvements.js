@@ -1,56 +1,65 @@
 // Signals drawn from conversations, for someone to accept into a skill or dismiss.
-import { path, post } from "../lib/api.js";
-import { h, put } from "../lib/dom.js";
+import { get, post } from "../lib/api.js";
+import { h } from "../lib/dom.js";
 import { plural, sentence } from "../lib/format.js";
 import { may } from "../lib/identity.js";
-import { action, badge, field, select } from "../ui/controls.js";
-import { filters, pagedList } from "../ui/paged.js";
+import { action, badge } from "../ui/controls.js";
+import { list } from "../ui/list.js";
 import { announce, empty } from "../ui/states.js";
 import { exactText, when } from "../ui/values.js";
 
-const VERDICTS = { proposed: ["accept", "dismiss"], accepted: ["withdraw"], dismissed: [] };
+/** @typedef {"accept" | "dismiss" | "withdraw"} Verdict */
+/** @type {Record<Api["Improvement"]["status"], Verdict[]>} */
+const VERDICTS = { proposed: ["accept", "dismiss"], accepted: ["withdraw"], dismissed: ["accept"] };
+const STATUSES = [...Object.keys(VERDICTS).map((status) => [status, sentence(status)]), ["", "Any"]];
+const MOST_LOOKED_UP = 5;
 
-export function improvementsView() {
-  const none = ({ status }) =>
-    empty(
-      "model",
-      `No ${status} signals`,
-      "With improvement on, what people correct in a chat is proposed here when it ends.",
-    );
-  const list = pagedList("improvements", { row, none });
-  const chosen = filters(
-    list.load,
-    field(
-      "Status",
-      select(
-        Object.keys(VERDICTS).map((status) => [status, sentence(status)]),
-        "proposed",
-        { name: "status" },
-      ),
-    ),
-  );
-  list.load(chosen.values());
-  return [
-    chosen.element,
-    h("p.muted", "An accepted signal joins the prompt of every agent that has its skill."),
-    list.element,
-  ];
-}
+/** @param {Place} place */
+export function improvementsView(place) {
+  const signals = list(place, {
+    route: "improvements",
+    noun: "signal",
+    changes: ["improvements"],
+    filters: [
+      { name: "q", label: "Search", placeholder: "Words or a skill" },
+      { name: "status", label: "Status", options: STATUSES, initial: "proposed" },
+    ],
+    query: ({ q, status }) => ({ contains: q, status }),
+    row,
+    none: ({ q, status }) =>
+      q
+        ? empty("search", "No signals match", "Try fewer words, or another status.")
+        : empty(
+            "model",
+            status ? `No ${status} signals` : "No signals",
+            "With improvement on, what people correct in a chat is proposed here when it ends.",
+          ),
+    clear: "Clear decided",
+    onGone: showVerdicts,
+  });
 
-function row(first) {
-  const item = h("li.item.wrapping", { tabindex: -1 });
-
-  async function judge(verdict) {
-    const judged = await post(path`improvements/${first.id}/${verdict}`);
-    draw(judged);
-    item.focus();
-    announce(sentence(judged.status));
+  /**
+   * Someone has judged these, so their rows say how.
+   * @param {Api["Improvement"][]} gone
+   */
+  async function showVerdicts(gone) {
+    for (const { id } of gone.slice(0, MOST_LOOKED_UP))
+      signals.replace(await get("improvements/{improvement_id}", { improvement_id: id }));
   }
 
-  function draw(signal) {
+  /** @param {Api["Improvement"]} signal */
+  function row(signal) {
+    /** @param {Verdict} verdict */
+    async function judge(verdict) {
+      const params = { improvement_id: signal.id };
+      const judged = await post(`improvements/{improvement_id}/${verdict}`, undefined, { params });
+      signals.replace(judged);
+      announce(sentence(judged.status));
+    }
     const verdicts = may("decide") ? VERDICTS[signal.status] : [];
-    put(
-      item,
+    const kind = (verdict) => (verdict === "accept" && signal.status === "proposed" ? "button.primary" : "button");
+    return h(
+      "li.item.wrapping",
       h(
         "div",
         h("p", h("strong", exactText(signal.learning))),
@@ -61,18 +70,17 @@ function row(first) {
           h("span.tag.skill", signal.skill),
           `${sentence(signal.type)} · seen ${plural(signal.occurrences, "time")} ·`,
           when(signal.created_at),
-          signal.decided_by && `· decided by ${signal.decided_by}`,
+          signal.decided_by &&
+            `· ${signal.status === "proposed" ? "withdrawn" : signal.status} by ${signal.decided_by}`,
         ),
       ),
       h(
         "div.buttons",
-        verdicts.map((verdict) =>
-          action(verdict === "accept" ? "button.primary" : "button", {}, () => judge(verdict), sentence(verdict)),
-        ),
+        { "data-decides": true },
+        verdicts.map((verdict) => action(kind(verdict), {}, () => judge(verdict), sentence(verdict))),
       ),
     );
   }
 
-  draw(first);
-  return item;
+  return [h("p.muted", "An accepted signal joins the prompt of every agent that has its skill."), signals.element];
 }

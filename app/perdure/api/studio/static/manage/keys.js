@@ -1,12 +1,12 @@
 // The tenant's keys.
-import { path, post, remove } from "../lib/api.js";
+import { post, remove } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { moment } from "../lib/format.js";
-import { me } from "../lib/identity.js";
+import { me, signInLink } from "../lib/identity.js";
 import { action, badge, field, form, select } from "../ui/controls.js";
 import { confirmed, openDialog } from "../ui/dialog.js";
-import { pagedList } from "../ui/paged.js";
-import { empty } from "../ui/states.js";
+import { list } from "../ui/list.js";
+import { announce, empty } from "../ui/states.js";
 import { when } from "../ui/values.js";
 
 const ROLES = {
@@ -15,16 +15,35 @@ const ROLES = {
   runner: "reads, starts and cancels runs",
   admin: "does everything",
 };
+const STATES = [
+  ["", "All"],
+  ["true", "Working"],
+  ["false", "Revoked or expired"],
+];
 const LIFETIMES = [
-  ["", "As late as my own key"],
+  ["", "When my own key does, if ever"],
   ["1d", "In a day"],
   ["30d", "In 30 days"],
   ["365d", "In a year"],
 ];
 
-export function keysView() {
-  const list = pagedList("keys", { row, none: () => empty("lock", "No keys", "Make one for each person or program.") });
+/** @param {Place} place */
+export function keysView(place) {
+  const keys = list(place, {
+    route: "keys",
+    noun: "key",
+    changes: ["keys"],
+    filters: [
+      { name: "q", label: "Search", placeholder: "Name, role or user" },
+      { name: "works", label: "Show", options: STATES },
+    ],
+    query: ({ q, works }) => ({ contains: q, works }),
+    row,
+    none: () => empty("search", "No keys match", "Names, roles, users and the last four characters are searched."),
+    tools: [h("button.primary", { onclick: () => makeKey(keys.reload) }, "New key")],
+  });
 
+  /** @param {Api["Key"]} key */
   function row(key) {
     const isMine = key.id === me.key_id;
     const ended = key.revoked_at ? "Revoked" : Date.parse(key.expires_at) < Date.now() && "Expired";
@@ -34,8 +53,9 @@ export function keysView() {
         : "Whoever uses it is locked out at once.";
       if (!(await confirmed(`Revoke the key of ${key.name}?`, `${consequence} This can't be undone.`, "Revoke")))
         return;
-      await remove(path`keys/${key.id}`);
-      await list.load();
+      keys.replace(await remove("keys/{key_id}", { key_id: key.id }));
+      announce("Revoked");
+      await keys.refresh();
     };
     return h(
       "li.item",
@@ -62,12 +82,7 @@ export function keysView() {
     );
   }
 
-  list.load();
-  const make = h("button.primary", { onclick: () => makeKey(list.load) }, "New key");
-  return [
-    h("div.toolbar", h("p.muted", "Votes count by a key's name, so give each person their own."), make),
-    list.element,
-  ];
+  return [h("p.muted", "Votes count by a key's name, so give each person their own."), keys.element];
 }
 
 function makeKey(made) {
@@ -92,8 +107,10 @@ function makeKey(made) {
       user_id: user.value.trim() || null,
       expires_in: lifetime.value || null,
     });
+    // If the link can't be made, the key is still shown, since there is no second chance to.
+    const link = await signInLink(key.key).catch(() => null);
     dialog.close();
-    showOnce(key);
+    showOnce(key, link);
     await made();
   };
   const dialog = openDialog(
@@ -115,10 +132,9 @@ function makeKey(made) {
   name.focus();
 }
 
-function showOnce({ name, key }) {
-  const copyable = (label, value) =>
-    field(label, h("input.code", { readonly: true, value, onfocus: (event) => event.target.select() }));
-  const link = `${location.origin}${location.pathname}#key=${key}`;
+function showOnce({ name, key }, link) {
+  const copyable = (label, value, help) =>
+    field(label, h("input.code", { readonly: true, value, onfocus: (event) => event.target.select() }), help);
   const copy = action(
     "button.primary",
     {},
@@ -131,7 +147,8 @@ function showOnce({ name, key }) {
       "div.stack",
       h("p.muted", "Copy it now. It is not shown again."),
       copyable("Key", key),
-      copyable("Sign-in link", link),
+      link &&
+        copyable("Sign-in link", link, "It works once, within seven days. After that, they sign in with the key."),
       navigator.clipboard && copy,
     ),
   );

@@ -7,6 +7,7 @@ import { memoryView } from "./memory.js";
 import { pluginsView } from "./plugins.js";
 import { usageView } from "./usage.js";
 
+/** @type {{ name: string, label: string, right: Api["Me"]["rights"][0], view: (place: Place) => unknown, spansUsers?: boolean }[]} */
 const SECTIONS = [
   { name: "plugins", label: "Plugins", right: "read", view: pluginsView },
   { name: "improvements", label: "Improvements", right: "read", view: improvementsView, spansUsers: true },
@@ -15,9 +16,11 @@ const SECTIONS = [
   { name: "usage", label: "Usage", right: "read", view: usageView },
 ];
 
-export async function show({ part }) {
+/** @param {Place} place */
+export async function show(place) {
   const open = SECTIONS.filter((section) => may(section.right) && !(section.spansUsers && me.user_id));
-  const current = open.find((section) => section.name === part) ?? open[0];
+  const current = open.find((section) => section.name === place.part) ?? open[0];
+  document.title = `${current.label} · Perdure`;
   const links = open.map(({ name, label }) => [`#/manage/${name}`, label]);
-  return h("div.page", heading("Manage"), tabs("Manage", links, `#/manage/${current.name}`), await current.view());
+  return h("div.page", heading("Manage"), tabs("Manage", links, `#/manage/${current.name}`), await current.view(place));
 }

@@ -2,9 +2,9 @@
 import { address, get } from "../lib/api.js";
 import { h, put } from "../lib/dom.js";
 import { cost, count, dollars, plural, tokens } from "../lib/format.js";
-import { disclosure, field, figures, select } from "../ui/controls.js";
+import { figures } from "../ui/controls.js";
+import { filters } from "../ui/filters.js";
 import { icon } from "../ui/icons.js";
-import { filters } from "../ui/paged.js";
 import { empty, failed } from "../ui/states.js";
 import { barChart } from "./chart.js";
 
@@ -12,35 +12,56 @@ const DAY_MS = 86_400_000;
 const PERIODS = [7, 30, 90].map((days) => [String(days), `Last ${days} days`]);
 const compact = new Intl.NumberFormat(undefined, { notation: "compact" }).format;
 
-export async function usageView() {
+/** @param {Place} place */
+export async function usageView(place) {
   const body = h("div.stack");
   const csv = h("a.button", { download: true }, icon("download"), "CSV");
+  const chosen = filters(place, [{ name: "period", label: "Period (UTC)", options: PERIODS, initial: "30" }], reload);
   let latest = 0;
 
-  async function load({ period }) {
+  async function load() {
     const mine = ++latest;
-    const days = Array.from({ length: Number(period) }, (_, index) =>
-      new Date(Date.now() - (period - 1 - index) * DAY_MS).toISOString().slice(0, 10),
+    const length = Number(chosen.values().period);
+    if (!Number.isInteger(length) || length < 1 || length > 366) throw new Error("A period has 1 to 366 days.");
+    const days = Array.from({ length }, (_, index) =>
+      new Date(Date.now() - (length - 1 - index) * DAY_MS).toISOString().slice(0, 10),
     );
     const range = { from: days[0], to: days.at(-1) };
-    csv.href = address("usage", { ...range, group_by: "day,agent,model", format: "csv" });
-    const shown = await report(days, range).catch((error) => failed(error, () => load({ period })));
-    if (mine === latest) put(body, shown);
+    csv.href = address("usage", { ...range, group_by: ["day", "agent", "model"], format: "csv" });
+    const shown = await report(days, range);
+    if (mine === latest) redraw(body, shown);
   }
 
-  const chosen = filters(load, field("Period (UTC)", select(PERIODS, "30", { name: "period" })), csv);
-  await load(chosen.values());
+  async function reload() {
+    await load().catch((error) => put(body, failed(error, reload)));
+  }
+
+  chosen.element.append(csv);
+  place.keep();
+  place.onChange(["usage"], load);
+  await reload();
   return [chosen.element, body];
 }
 
+/** The table of days stays open, and keeps the focus. */
+function redraw(body, content) {
+  const before = body.querySelector("details");
+  const hadFocus = before?.contains(document.activeElement);
+  put(body, content);
+  body.querySelector("details")?.toggleAttribute("open", Boolean(before?.open));
+  if (hadFocus) body.querySelector("summary")?.focus({ preventScroll: true });
+}
+
+/** @param {{ from: string, to: string }} range */
 async function report(days, range) {
   const [daily, byAgent] = await Promise.all([
-    get("usage", { ...range, group_by: "day" }),
-    get("usage", { ...range, group_by: "agent,model" }),
+    get("usage", { ...range, group_by: ["day"] }),
+    get("usage", { ...range, group_by: ["agent", "model"] }),
   ]);
   const { total } = daily;
   if (!total.calls)
     return empty("runs", "No usage in this period", "Every model call is counted here, with its tokens and cost.");
+  /** @param {(row?: Api["UsageRow"]) => number} measure */
   const series = (measure) => days.map((day) => ({ day, value: measure(daily.data.find((row) => row.day === day)) }));
   return [
     figures([
@@ -65,7 +86,9 @@ async function report(days, range) {
       "div.card.flush",
       table("Agent and model", byAgent.data, (row) => [row.agent, " ", h("span.hint", row.model)]),
     ),
-    disclosure("details", "Each day, as a table", () =>
+    h(
+      "details",
+      h("summary", "Each day, as a table"),
       h(
         "div.card.flush",
         table("Day", daily.data, (row) => row.day),
@@ -74,6 +97,10 @@ async function report(days, range) {
   ];
 }
 
+/**
+ * @param {Api["UsageRow"][]} rows
+ * @param {(row: Api["UsageRow"]) => unknown} label
+ */
 function table(title, rows, label) {
   const line = (row) =>
     h(

@@ -21,7 +21,7 @@ export function action(selector, attributes, work, ...content) {
   return button;
 }
 
-export function form({ submit, problem, ...attributes }, ...content) {
+export function form({ submit, problem = null, ...attributes }, ...content) {
   const alert = h("p.problem", { role: "alert" }, problem);
   const show = (message) => alert.replaceChildren(message);
   const onsubmit = (event) => {

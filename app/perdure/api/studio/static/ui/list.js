@@ -66,8 +66,10 @@ export function list(place, options) {
       const first = await getSome(route, given, wanted + MARGIN);
       if (!isCurrent()) return;
       [page, query] = [first, given];
-      rows.take(first.data, false);
-      arrange();
+      steadily(() => {
+        rows.take(first.data, false);
+        arrange();
+      });
     } catch (error) {
       if (!isCurrent()) return;
       put(total);
@@ -181,6 +183,8 @@ export function list(place, options) {
     items: () => rows.items,
     refresh,
     reload,
+    /** Reads the list again and puts it in order, as after the person has removed an item. */
+    settle: () => refresh().then(showLatest),
     /** @param {Item<R>} item */
     replace: (item) => steadily(() => rows.replace(item)),
   };

@@ -23,11 +23,11 @@ class Row {
     this.element = this.live?.element ?? made;
   }
 
-  /** A plain row is drawn again, unless that would lose something. `force` is for the row's own action. */
+  /** A plain row is drawn again, unless that would lose something. `force` is for an item that was read on its own. */
   show(item, force = false) {
     this.item = item;
-    if (same(item, this.drawn) && !this.isGone) return;
-    this.setGone(false);
+    if (same(item, this.drawn) && (force || !this.isGone)) return;
+    if (!force) this.setGone(false);
     if (!this.live && !force && isInUse(this.element)) return;
     this.drawn = item;
     if (this.live) this.live.update(item);
@@ -46,6 +46,7 @@ class Row {
     const focused = [...old.querySelectorAll(FOCUSABLE)].indexOf(document.activeElement);
     const label = document.activeElement?.textContent;
     this.element = this.make(this.item);
+    this.element.classList.toggle("gone", this.isGone);
     old.replaceWith(this.element);
     if (!hadFocus) return;
     // If the focus moved to a button with another meaning, a second Enter would press that one.
@@ -68,6 +69,11 @@ export class Rows {
     this.make = make;
     this.key = key;
     this.element = h(isCards ? "div.stack" : "ul.rows");
+    // A row that was open could not be drawn again, so it catches up when it is closed.
+    const catchUp = () => {
+      for (const row of this.#shown.values()) if (!row.isGone) row.show(row.item);
+    };
+    this.element.addEventListener("toggle", catchUp, { capture: true });
   }
 
   get size() {

@@ -84,6 +84,14 @@ export function longText(value) {
   return h("div", block, rest);
 }
 
-export const when = (time) => h("time", { datetime: time, title: moment(time) }, ago(time));
+export const when = (time) => h("time.ago", { datetime: time, title: moment(time) }, ago(time));
+
+/** Without this, a page that is left open would say "just now" for ever. */
+export function updateTimes() {
+  for (const time of document.querySelectorAll("time.ago")) {
+    const text = ago(time.getAttribute("datetime"));
+    if (time.textContent !== text) time.textContent = text;
+  }
+}
 
 export const labelled = (title, content) => h("section.labelled", h("h3", title), content);
