@@ -1,8 +1,8 @@
 """Settings from the environment."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, SecretStr, ValidationError
+from pydantic import BeforeValidator, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from perdure.errors import ConfigError
@@ -21,6 +21,10 @@ class Settings(BaseSettings):
     drain_seconds: Duration = 25
     poll_seconds: Duration = 0.5
     incompatible_seconds: Duration = 300
+    synchronous_failover: bool = False
+    """The operator's word that a failover only ever promotes a synchronous standby."""
+    resend_seconds: Annotated[Duration | Literal[0], BeforeValidator(lambda value: 0 if value == "0" else value)] = 600
+    """For this long after commits were lost, a run with an idempotency key may be one that was lost with them."""
     public_url: str | None = None
     """Where people reach the API, for links in messages."""
     webhook_networks: str = ""

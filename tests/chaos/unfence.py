@@ -1,6 +1,6 @@
 """Breaks Perdure on purpose, inside one process, to show that the audit notices. The product has no such switch."""
 
-from sqlalchemy import Integer, bindparam
+from sqlalchemy import BigInteger, Integer, bindparam
 
 from perdure.runs import commits, single_statements
 from perdure.runs.rows import THIS_RUN
@@ -20,6 +20,7 @@ def switch_off_the_fence():
     unfenced = commits._FENCED._generate()
     unfenced._where_criteria = ()
     any_attempt = (bindparam(name, type_=Integer) >= 0 for name in ("of_attempt", "of_revision"))
+    any_attempt = (*any_attempt, bindparam("of_epoch", type_=BigInteger) >= 0)
     commits._FENCED = unfenced.where(commits.runs.c.tenant == bindparam("of_tenant"), THIS_RUN, *any_attempt)
     Slot.check = lambda slot: None  # the worker's check of its own lease, before each call
     Slot.stop = lambda slot: None  # how its audit, and a lapsed lease, end a run that is no longer its own

@@ -65,6 +65,11 @@ async def test_parked_runs_go_on_from_a_backup(engines, restored_copy):
         assert (await restored.get(paying.id)).approvals == paying.approvals
         await restored.decide(asking.approvals[0], "respond", message="pro")
         await restored.decide(paying.approvals[0])
+        # The call and the node may both have run since the backup. Only the call really has.
+        [call_in_doubt], [node_in_doubt] = [(await restored.settled(run.id)).approvals for run in (paying, asking)]
+        for question in (call_in_doubt, node_in_doubt):
+            assert question.kind == "unknown_outcome" and "restored from a dump" in question.reason
+        await restored.decide(call_in_doubt, "respond", message="Paid.")
+        await restored.decide(node_in_doubt)
         assert [(await restored.ended(run.id)).output for run in (paying, asking)] == ["Both paid.", "pro"]
-    # What the backup had is not repeated. What came after it is, under the same key.
-    assert [order for order, _ in done] == ["small", "prepare", "large", "large"] and done[2] == done[3]
+    assert [order for order, _ in done] == ["small", "prepare", "large"]

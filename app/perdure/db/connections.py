@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any
+from weakref import WeakSet
 
 from sqlalchemy import Executable
 from sqlalchemy.exc import DBAPIError
@@ -23,8 +24,17 @@ class Connection:
     def __init__(self, managed: AsyncConnection, driver: Any, prepared: PreparedStatements | None, era: int) -> None:
         self.managed, self.driver, self.era = managed, driver, era
         self.is_broken = False
+        self.inspected_as: object = None
+        """This is the epoch in which the connection was last found to be."""
+        self.missed_the_standby = False
         self._prepared, self._dialect = prepared, managed.dialect.name
         self._planned_at = time.monotonic()
+        if self._dialect == "postgresql":
+            driver.add_log_listener(self._note_warning)
+
+    def _note_warning(self, _driver: object, message: Any) -> None:
+        """If a commit's wait for its synchronous standby is cancelled, Postgres reports success with a warning."""
+        self.missed_the_standby |= message.server_source_function == "SyncRepWaitForLSN"
 
     async def forget_old_plans(self) -> None:
         """Postgres keeps a plan until the next ANALYZE, and one made for a small table reads all of it as it grows."""
@@ -62,6 +72,7 @@ class Connections:
         self._free = asyncio.Semaphore(size)
         self._idle: list[Connection] = []
         self._era = 0
+        self._open: WeakSet[Connection] = WeakSet()
 
     async def take(self) -> Connection:
         if self._free.locked():
@@ -72,7 +83,9 @@ class Connections:
             if connection := await self._take_idle():
                 return connection
             era, managed = self._era, await self._pool.connect().start()
-            return Connection(managed, (await managed.get_raw_connection()).driver_connection, self._prepared, era)
+            driver = (await managed.get_raw_connection()).driver_connection
+            self._open.add(connection := Connection(managed, driver, self._prepared, era))
+            return connection
         except BaseException:
             self._free.release()
             raise
@@ -81,6 +94,10 @@ class Connections:
         if not self._idle:
             return None
         connection = self._idle.pop()
+        if connection.era != self._era:
+            self._idle.append(connection)
+            await self.drop_all()
+            return None
         try:
             await connection.forget_old_plans()
         except BaseException as error:
@@ -99,6 +116,12 @@ class Connections:
                 self._idle.append(connection)
         finally:
             self._free.release()
+
+    def cut_all(self) -> None:
+        """End every connection to Postgres at once. Whatever is waiting for an answer on one fails."""
+        self._era += 1
+        for connection in self._open:
+            connection.driver.terminate()
 
     async def drop_all(self) -> None:
         """Close the idle connections now, and the others when they are given back."""

@@ -2,9 +2,12 @@
 
 import asyncio
 import contextlib
+import socket
 import sqlite3
 import threading
+from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +18,7 @@ from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
 from perdure.db.dialects import SqliteConnection
 from perdure.db.location import Location, PostgresServer, SqliteFile
+from perdure.db.primary import Primary
 from perdure.errors import ConfigError, PerdureError, Unavailable
 from perdure.settings import Settings
 
@@ -30,6 +34,12 @@ It leaves any other level as it is. It lasts for one transaction, so it also wor
 _PASSING_STATES = ("08", "25006", "25P03", "53", "55P03", "57", "58")
 _PASSING_SQLITE = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_FULL", "SQLITE_IOERR")
 _DEADLOCK_STATES = ("40001", "40P01")
+_TCP_OPTIONS = {
+    "keepalives_idle": "TCP_KEEPIDLE",
+    "keepalives_interval": "TCP_KEEPINTVL",
+    "keepalives_count": "TCP_KEEPCNT",
+    "tcp_user_timeout": "TCP_USER_TIMEOUT",
+}
 _creating = threading.Lock()
 
 
@@ -39,24 +49,35 @@ class Engine:
     pool: AsyncEngine
     begin: str
     behind_pooler: bool = False
+    primary: Primary | None = None
+    """Postgres has one."""
 
 
-async def open_engine(location: Location, settings: Settings) -> Engine:
+@contextlib.asynccontextmanager
+async def open_engine(location: Location, settings: Settings) -> AsyncIterator[Engine]:
     """Try the database first, so that a wrong URL is reported at once."""
     if isinstance(location, SqliteFile):
         await (await connect_sqlite(location)).close()
-        return make_engine(location, settings, behind_pooler=False)
+        yield make_engine(location, settings, behind_pooler=False)
+        return
+    primary = Primary(location, connect_postgres)
     try:
-        server, behind_pooler = await _try_postgres(location)
-    except ConfigError:
-        raise
-    except Exception as error:
-        fault = None if _is_refused_by_pooler(error) else passing_fault(error, location)
-        raise fault or ConfigError(f"Can't use the database at {location}: {error}") from None
-    return make_engine(server, settings, behind_pooler)
+        try:
+            await primary.find(lambda error: isinstance(error, Unavailable) or passing_fault(error, location))
+            server, behind_pooler = await _try_postgres(primary.server)
+        except PerdureError:
+            raise
+        except Exception as error:
+            fault = None if _is_refused_by_pooler(error) else passing_fault(error, location)
+            raise fault or ConfigError(f"Can't use the database at {location}: {error}") from None
+        if not server.parameters.schema and location.parameters.schema:
+            primary.location = replace(location, parameters=location.parameters.without_search_path())
+        yield make_engine(primary.location, settings, behind_pooler, primary)
+    finally:
+        await primary.close()
 
 
-def make_engine(location: Location, settings: Settings, behind_pooler: bool) -> Engine:
+def make_engine(location: Location, settings: Settings, behind_pooler: bool, primary: Primary | None = None) -> Engine:
     # Transactions are begun by hand, so that a lone statement costs one round trip.
     options = {"isolation_level": "AUTOCOMMIT", "pool_reset_on_return": None, "hide_parameters": True}
     options_of_pool = {"pool_size": settings.pool_size, "max_overflow": 0}
@@ -68,9 +89,10 @@ def make_engine(location: Location, settings: Settings, behind_pooler: bool) -> 
             **options_of_pool,
         )
         return Engine(location, pool, "BEGIN IMMEDIATE")
+    assert primary, "Postgres is reached through its primary"
     pool = create_async_engine(
         "postgresql+asyncpg://",
-        connect_args=_asyncpg_arguments(location, behind_pooler)
+        connect_args={"async_creator_fn": partial(_connect_to, primary, 0 if behind_pooler else 100)}
         | ({"prepared_statement_cache_size": 0, "prepared_statement_name_func": str} if behind_pooler else {}),
         **options,
         **options_of_pool,
@@ -79,23 +101,43 @@ def make_engine(location: Location, settings: Settings, behind_pooler: bool) -> 
     idle_ms = min(int(settings.lease_seconds * 1000), STATEMENT_SECONDS * 1000)
     # The level is named because a statement after a lock must see what its holder wrote, whatever the server's default.
     begin = f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = {idle_ms}"
-    return Engine(location, pool, f"{begin}; SELECT {DURABLE}", behind_pooler)
+    return Engine(location, pool, f"{begin}; SELECT {DURABLE}", behind_pooler, primary)
 
 
-def _asyncpg_arguments(server: PostgresServer, behind_pooler: bool) -> dict[str, Any]:
-    return {
-        "dsn": server.asyncpg_dsn,
-        "timeout": CONNECT_SECONDS,
-        "command_timeout": STATEMENT_SECONDS,
-        "statement_cache_size": 0 if behind_pooler else 100,
-    }
-
-
-async def connect_postgres(server: PostgresServer) -> Any:
-    """Open a connection outside the pool."""
+async def connect_postgres(server: PostgresServer, statement_cache_size: int = 0) -> Any:
     import asyncpg
 
-    return await asyncpg.connect(**_asyncpg_arguments(server, behind_pooler=True))
+    connection = await asyncpg.connect(
+        server.asyncpg_dsn,
+        timeout=CONNECT_SECONDS,
+        command_timeout=STATEMENT_SECONDS,
+        statement_cache_size=statement_cache_size,
+    )
+    _keep_alive(connection._transport.get_extra_info("socket"), server.parameters.keepalives)
+    return connection
+
+
+def _keep_alive(connected: socket.socket | None, values: Mapping[str, int]) -> None:
+    """Set what libpq sets for these parameters. asyncpg has no options for it."""
+    if connected is None or connected.family not in (socket.AF_INET, socket.AF_INET6) or not values["keepalives"]:
+        return
+    connected.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for name, option in _TCP_OPTIONS.items():
+        if values[name] and hasattr(socket, option):
+            connected.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), values[name])
+
+
+async def _connect_to(primary: Primary, statement_cache_size: int) -> Any:
+    """An attempt is given up as soon as the primary moves, since the former one may never answer."""
+    attempt = asyncio.ensure_future(connect_postgres(primary.server, statement_cache_size))
+    try:
+        with primary.on_change.calling(attempt.cancel):
+            await asyncio.wait([attempt])
+    finally:
+        attempt.cancel()
+    if attempt.cancelled():
+        raise ConnectionAbortedError("the primary has moved")
+    return attempt.result()
 
 
 async def _try_postgres(given: PostgresServer) -> tuple[PostgresServer, bool]:

@@ -57,6 +57,11 @@ class Notifications:
         if self._send and self._unsent and (not self._sender or self._sender.done()):
             self._sender = asyncio.create_task(self._send_unsent(self._send))
 
+    def reconnect(self) -> None:
+        if self._connect and self._listener and not self._listener.cancelling():
+            self._listener.cancel()
+            self._listener = asyncio.create_task(self._listen(self._connect))
+
     async def close(self) -> None:
         if self._listener:
             self._listener.cancel()

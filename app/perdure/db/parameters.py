@@ -41,6 +41,14 @@ _DEMANDS = {
     "requirepeer": ("PGREQUIREPEER", ()),
     "sslcrldir": ("PGSSLCRLDIR", ()),
 }
+# A server that vanishes sends no reset. With these, the kernel gives it up after about three seconds of silence.
+_KEEPALIVES = {
+    "keepalives": "1",
+    "keepalives_idle": "2",
+    "keepalives_interval": "1",
+    "keepalives_count": "2",
+    "tcp_user_timeout": "3000",
+}
 _SEARCH_PATH_OPTION = re.compile(r"(?:^|\s)(?:-c\s*|--)search[_-]path=((?:\\.|\S)*)")
 _FIRST_SCHEMA = re.compile(r'\s*(?:"((?:[^"]|"")+)"|([^,\s]+))')
 
@@ -60,6 +68,10 @@ class Parameters:
         name = first[1].replace('""', '"') if first[1] else first[2].lower()
         return None if name == "$user" else name
 
+    @property
+    def keepalives(self) -> dict[str, int]:
+        return {name: int(self.connection.get(name, default)) for name, default in _KEEPALIVES.items()}
+
     def without_search_path(self) -> "Parameters":
         return Parameters(self.connection, {k: v for k, v in self.settings.items() if k != "search_path"})
 
@@ -70,7 +82,7 @@ class Parameters:
         """libpq takes the server's settings only inside `options`."""
         settings = ["-c " + re.sub(r"([\\\s])", r"\\\1", f"{name}={value}") for name, value in self.settings.items()]
         options = " ".join([self.connection.get("options", ""), *settings]).strip()
-        return dict(self.connection) | ({"options": options} if options else {})
+        return _KEEPALIVES | dict(self.connection) | ({"options": options} if options else {})
 
 
 def read_parameters(query: Mapping[str, str | tuple[str, ...]]) -> Parameters:
@@ -80,6 +92,9 @@ def read_parameters(query: Mapping[str, str | tuple[str, ...]]) -> Parameters:
     }
     given = {name: value for name, value in given.items() if name not in _FOR_OTHERS and not name.startswith("pool_")}
     _refuse_demands(given)
+    for name in _KEEPALIVES:
+        if not given.get(name, "0").isdecimal():
+            raise ConfigError(f"In the database URL (PERDURE_DATABASE_URL), {name} must be a whole number")
     _settle_tls(given)
     _settle_search_path(given)
     connection = {name: value for name, value in given.items() if name in _FOR_BOTH or name in _FOR_LIBPQ}

@@ -43,9 +43,10 @@ async def revision(tx: Transaction) -> int:
 
 @contextlib.asynccontextmanager
 async def open_database(settings: Settings) -> AsyncIterator[Database]:
-    """Open the database, and check that its schema is current."""
+    """Open the database, check that its schema is current, and notice if it has gone back in time."""
     async with Database.open(settings) as database:
         await require_current(database)
+        await database.inspect()
         yield database
 
 

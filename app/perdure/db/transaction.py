@@ -1,12 +1,16 @@
 """Runs statements: alone, or together in a transaction."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from perdure.db.connections import Connection, Parameters, Statement
+from perdure.db.location import Location
 from perdure.db.prepared import Result
+
+if TYPE_CHECKING:
+    from perdure.db.epochs import Epoch
 
 Row = Mapping[str, Any]
 
@@ -46,8 +50,10 @@ class Reader(ABC):
 
 
 class Transaction(Reader):
-    def __init__(self, connection: Connection, now: datetime) -> None:
-        self.connection = connection.managed
+    def __init__(self, connection: Connection, now: datetime, location: Location, epoch: "Epoch") -> None:
+        self.connection, self.driver = connection.managed, connection.driver
+        self.location, self.epoch = location, epoch
+        self.after_commit: list[Callable[[], object]] = []
         self._run = connection.run
         self.topics: set[str] = set()
         self.happened: list[object] = []

@@ -14,7 +14,7 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from perdure.db import engines
 from perdure.db.checkpoint_names import checkpoint_file
 from perdure.db.database import Database
-from perdure.db.location import PostgresServer, SqliteFile
+from perdure.db.location import SqliteFile
 from perdure.db.transaction import Transaction
 from perdure.errors import Unavailable
 from perdure.faults import fault_point
@@ -30,8 +30,8 @@ STRICT = JsonPlusSerializer(allowed_msgpack_modules=None)
 _CONNECTIONS = 4
 # With the timeout, a process that freezes here loses its lock no later than its lease.
 _FENCE = f"""
-SELECT set_config('idle_in_transaction_session_timeout', %s, true), {engines.DURABLE} FROM perdure_runs
-WHERE tenant = %s AND id = %s AND attempt = %s AND status = 'running' FOR SHARE
+SELECT set_config('idle_in_transaction_session_timeout', %s, true), {engines.DURABLE}, {{inspected}} AS is_inspected
+FROM perdure_runs WHERE tenant = %s AND id = %s AND attempt = %s AND epoch = %s AND status = 'running' FOR SHARE
 """
 _SETUP_LOCK = 0x70657264_00000002
 
@@ -46,6 +46,8 @@ class Checkpoints:
         self._database = database
         self._opening = asyncio.Lock()
         self._connection: Any = None
+        self._closing: set[asyncio.Task[None]] = set()
+        self._following = contextlib.ExitStack()
 
     async def saver(self) -> BaseCheckpointSaver[Any]:
         """On Postgres a new one each time, since a saver does one thing at once."""
@@ -53,7 +55,7 @@ class Checkpoints:
         async with self._opening:
             if self._connection is None:
                 self._connection = await (
-                    self._open_sqlite(location) if isinstance(location, SqliteFile) else self._open_postgres(location)
+                    self._open_sqlite(location) if isinstance(location, SqliteFile) else self._open_postgres()
                 )
         if isinstance(self._connection, BaseCheckpointSaver):
             return self._connection
@@ -74,7 +76,7 @@ class Checkpoints:
         async def write_checkpoint(tx: Transaction) -> T:
             # SQLite's one write lock is held from here to the end, which no other file's write can get around.
             stored = await rows.find(tx, run.tenant, run.id)
-            if not stored or (stored.status, stored.attempt) != ("running", run.attempt):
+            if not stored or not stored.is_held_as(run):
                 raise RunLost
             return await self.read(serde, use)
 
@@ -83,11 +85,15 @@ class Checkpoints:
         from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 
         with self._as_outage():
-            await self.saver()
-            async with self._connection.connection() as connection, connection.transaction():
+            pool: Any = (await self.saver()).conn  # type: ignore[attr-defined]
+            async with pool.connection() as connection, connection.transaction():
                 idle_ms = str(int(self._database.settings.lease_seconds * 1000))
-                if not await (await connection.execute(_FENCE, (idle_ms, run.tenant, run.id, run.attempt))).fetchone():
+                fence = _FENCE.format(inspected=self._database.epochs.current.condition)
+                found = await connection.execute(fence, (idle_ms, run.tenant, run.id, run.attempt, run.epoch))
+                if not (held := await found.fetchone()):
                     raise RunLost
+                if not held["is_inspected"]:  # the database may have gone back in time, and nobody has noticed yet
+                    raise Unavailable(f"The database at {self._database.location} has changed")
                 fault_point("write_checkpoint.before_commit")
                 written = await use(AsyncPostgresSaver(connection, serde=serde))
         fault_point("write_checkpoint.after_commit")
@@ -101,9 +107,21 @@ class Checkpoints:
             lost_connection = any(kind.__name__ == "OperationalError" for kind in type(error).__mro__)
             if self._database.is_postgres and lost_connection and getattr(error, "sqlstate", None) is None:
                 raise Unavailable(f"The database at {self._database.location} is unavailable") from None
-            raise engines.passing_fault(error, self._database.location) or error from None
+            if fault := engines.passing_fault(error, self._database.location):
+                self._drop_pool()  # its connections may lead to a server that is now read-only
+            raise fault or error from None
+
+    def _drop_pool(self) -> None:
+        """The pool would stay with a former primary, and it waits ever longer between its tries to connect."""
+        if self._database.is_postgres and (pool := self._connection):
+            self._connection = None
+            self._following.close()
+            self._closing.add(closing := asyncio.create_task(pool.close(1)))
+            closing.add_done_callback(self._closing.discard)
 
     async def aclose(self) -> None:
+        self._following.close()
+        await asyncio.gather(*self._closing)
         if connection := self._connection:
             self._connection = None
             await (connection.conn.close() if isinstance(connection, BaseCheckpointSaver) else connection.close(1))  # type: ignore[attr-defined]
@@ -119,10 +137,13 @@ class Checkpoints:
             on_failure.pop_all()
         return saver
 
-    async def _open_postgres(self, server: PostgresServer) -> Any:
+    async def _open_postgres(self) -> Any:
         from psycopg.rows import dict_row
         from psycopg_pool import AsyncConnectionPool
 
+        primary = self._database.primary
+        assert primary, "Postgres is reached through its primary"
+        server = primary.server
         options = {"autocommit": True, "row_factory": dict_row, "connect_timeout": engines.CONNECT_SECONDS}
         pool: Any = AsyncConnectionPool(
             server.libpq_dsn,
@@ -137,7 +158,11 @@ class Checkpoints:
             on_failure.push_async_callback(pool.close)
             await pool.open()
             await _set_up(pool)
+            if primary.server != server:
+                raise Unavailable(f"The primary of the database at {self._database.location} has moved")
             on_failure.pop_all()
+        for changes in (primary.on_change, self._database.epochs.on_change):
+            self._following.enter_context(changes.calling(self._drop_pool))
         return pool
 
 

@@ -10,6 +10,7 @@ from perdure.db.tables import (
     audit,
     batches,
     catalog,
+    epochs,
     files,
     improvements,
     jobs,
@@ -72,7 +73,7 @@ INVENTORY = (
         runs.runs,
         run="id",
         actor="started_by",
-        withheld=("request_hash", "worker_id", "claimed_attempt", "terms", "indexed_as"),
+        withheld=("request_hash", "worker_id", "claimed_attempt", "epoch", "first_epoch", "terms", "indexed_as"),
         at_once=50,
     ),
     Treatment(runs.steps, run="run_id", at_once=50),
@@ -106,5 +107,5 @@ INVENTORY = (
     Treatment(tenants.tenants, withheld=("revision",)),
 )
 
-OPERATORS = (workers.workers, catalog.plugin_versions, rollouts.variant_weights)
+OPERATORS = (workers.workers, epochs.epochs, catalog.plugin_versions, rollouts.variant_weights)
 """These hold nothing of any tenant's."""

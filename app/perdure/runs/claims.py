@@ -1,5 +1,6 @@
 """Hands queued runs to workers, tenant by tenant in turn."""
 
+import time
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -17,6 +18,7 @@ from sqlalchemy import (
     select,
 )
 
+from perdure.db.epochs import INTO_EPOCH
 from perdure.db.scope import BOUND, Scope
 from perdure.db.tables.limits import limits
 from perdure.db.tables.runs import runs
@@ -133,6 +135,7 @@ def _claim(refusing: bool, one_tree: bool, by_id: bool, counted: bool) -> Execut
         .where(runs.c.id.in_(select(chosen.c.id)))
         .values(status="running", ready_at=None, attempt=runs.c.attempt + 1, started_at=started_at)
         .values(claimed_attempt=runs.c.attempt + 1)  # this keeps the run from workers of 0.1.0; see migration 0017
+        .values(INTO_EPOCH)
         .returning(runs)
     )
 
@@ -142,7 +145,9 @@ async def claim(
 ) -> list[RunRow]:
     """Raising `attempt` fences off whoever held each run before. A suspect is claimed only by its id."""
     parameters = {**wanted.parameters, "of_tenant": tenant, "limit": limit, "now": tx.now, "worker_id": worker_id}
-    parameters |= {"of_run": run_id} if run_id else {}
+    parameters |= tx.epoch.parameters | ({"of_run": run_id} if run_id else {})
+    if time.monotonic() < tx.epoch.claims_from:
+        return []
     kind = bool(wanted.refused_versions), bool(wanted.root_id), bool(run_id)
     claimed = await tx.all(_claim(*kind, counted=False), parameters)
     if not claimed and (room := await _lock_free_slots(tx, tenant)):

@@ -6,14 +6,15 @@ from typing import Any
 
 from sqlalchemy import Integer, bindparam, literal_column
 
+from perdure.db.epochs import Proof, count_intent
 from perdure.db.scope import BOUND
 from perdure.db.tables.runs import runs
-from perdure.db.transaction import Reader, Transaction
-from perdure.errors import RunStopped
+from perdure.db.transaction import Transaction
+from perdure.errors import NotFound, RunStopped
 from perdure.runs import events, journal, rows
 from perdure.runs.events import NewEvent
 from perdure.runs.rows import THIS_RUN, RunRow
-from perdure.runs.step_types import JournalStep
+from perdure.runs.step_types import CallStep, JournalStep
 
 USAGE_COLUMNS = ("input_tokens", "output_tokens", "cost_usd", "unpriced_calls", "working_seconds")
 _ADD_USAGE = {name: runs.c[name] + bindparam(f"more_{name}") for name in USAGE_COLUMNS}
@@ -24,6 +25,7 @@ _FENCED = (
         runs.c.status == literal_column("'running'"),
         runs.c.attempt == bindparam("of_attempt"),
         runs.c.revision == bindparam("of_revision"),
+        runs.c.epoch == bindparam("of_epoch"),
     )
     .values(
         revision=runs.c.revision + 1,
@@ -34,6 +36,7 @@ _FENCED = (
     .returning(runs.c.last_event_id)
 )
 _PASS_UP = BOUND.update(runs).where(THIS_RUN).values(_ADD_USAGE)
+_HAS_GONE_PAST = BOUND.select(runs, runs.c.id).where(THIS_RUN, runs.c.revision > bindparam("of_revision"))
 
 
 Write = Callable[[Transaction], Awaitable[object]]
@@ -76,7 +79,7 @@ async def apply(tx: Transaction, commit: Commit, *more_events: NewEvent, **colum
     run, new_events = commit.run, [*commit.events, *more_events]
     usage = {f"more_{name}": getattr(commit.spent, name) for name in USAGE_COLUMNS}
     last_of_root = await events.reserve(tx, run, len(new_events)) if run.parent_id else None
-    fence = {**run.key, "of_attempt": run.attempt, "of_revision": run.revision}
+    fence = {**run.key, "of_attempt": run.attempt, "of_revision": run.revision, "of_epoch": run.epoch}
     counters = {"more_events": 0 if run.parent_id else len(new_events), "keep_crashes": int(not commit.is_progress)}
     last_own = await tx.scalar(_FENCED, fence | counters | usage | columns)
     if last_own is None:
@@ -84,6 +87,8 @@ async def apply(tx: Transaction, commit: Commit, *more_events: NewEvent, **colum
     if run.ancestors and any(usage.values()):
         await tx.execute(_PASS_UP, [{"of_tenant": run.tenant, "of_run": above, **usage} for above in run.ancestor_ids])
     await journal.write(tx, run, commit.steps)
+    if any(isinstance(step, CallStep) and step.intent for step in commit.steps):
+        await count_intent(tx)
     await events.insert_reserved(tx, run, new_events, last_own if last_of_root is None else last_of_root)
     for write in commit.writes:
         await write(tx)
@@ -94,9 +99,18 @@ async def void_unsent(tx: Transaction, run: RunRow) -> None:
     await tx.execute(BOUND.update(runs).where(THIS_RUN).values(revision=runs.c.revision + 2), run.key)
 
 
-async def was_applied(reader: Reader, commit: Commit) -> bool:
-    """Tell a commit whose acknowledgement was lost from one that the fence refused."""
+async def was_applied(tx: Transaction, commit: Commit) -> bool:
+    """Tell a commit whose acknowledgement was lost from one that the fence refused.
+
+    Such a commit can be visible before a synchronous standby has it. The lock is a write, so this one waits for both.
+    """
     run = commit.run
-    stored = await rows.find(reader, run.tenant, run.id)
-    expected = ("running", run.attempt, run.revision + 1)
-    return stored is not None and (stored.status, stored.attempt, stored.revision) == expected
+    try:
+        stored = await rows.lock(tx, run.tenant, run.root_id, run.id)
+    except NotFound:
+        return False
+    return stored.is_held_as(run) and stored.revision == run.revision + 1
+
+
+def proof_of(commit: Commit) -> Proof:
+    return _HAS_GONE_PAST, {**commit.run.key, "of_revision": commit.run.revision}

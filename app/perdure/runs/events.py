@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from sqlalchemy import bindparam, insert
 
+from perdure.db.epochs import INTO_EPOCH
 from perdure.db.paging import PagedQuery
 from perdure.db.scope import BOUND
 from perdure.db.tables.runs import events, runs
@@ -17,7 +18,7 @@ from perdure.text import Json
 _RESERVE = (
     BOUND.update(runs)
     .where(THIS_RUN)
-    .values(last_event_id=runs.c.last_event_id + bindparam("count"))
+    .values(INTO_EPOCH | {"last_event_id": INTO_EPOCH["last_event_id"] + bindparam("count")})
     .returning(runs.c.last_event_id)
 )
 _INSERT = insert(events)
@@ -53,7 +54,8 @@ def status_topic(tenant: str, root_id: str) -> str:
 
 async def reserve(tx: Transaction, run: RunRow, count: int) -> int | None:
     """Lock the root and take ids from it. Return the last, or None if the run has been erased."""
-    last: int | None = await tx.scalar(_RESERVE, {"of_tenant": run.tenant, "of_run": run.root_id, "count": count})
+    root = {"of_tenant": run.tenant, "of_run": run.root_id, "count": count}
+    last: int | None = await tx.scalar(_RESERVE, root | tx.epoch.parameters)
     return last
 
 

@@ -150,6 +150,8 @@ def _new_run(tx: Transaction, source: RunRow, run_id: str, current: Definition |
         options={name: value for name, value in source.options.items() if name not in (FORKED, LEFT_TO)},
         metadata=source.metadata,
         input=source.input,
+        epoch=tx.epoch.number,
+        first_epoch=source.first_epoch,
         forked_from=source.id,
         family_id=source.family_id or new_id("fam"),
     )

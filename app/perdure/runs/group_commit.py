@@ -43,13 +43,13 @@ class GroupCommit:
 
     async def commit(self, commit: Commit) -> None:
         """Raises `RunLost` if the fence refuses it."""
-        if _is_plain(commit) and await self._try_steps(commit):
-            return
         try:
-            await self._database.transact(record_steps, commit)
+            if not (_is_plain(commit) and await self._try_steps(commit)):
+                await self._database.transact(record_steps, commit)
         except RunLost:
-            if not await commits.was_applied(self._database, commit):
+            if not await self._database.transact(commits.was_applied, commit):
                 raise
+        self._database.epochs.last_step = commits.proof_of(commit)
 
     async def try_finish(self, commit: Commit, ending: Ending) -> bool:
         """End the run, if the only consequence is that its session becomes idle."""

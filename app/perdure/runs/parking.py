@@ -190,4 +190,6 @@ def _child_of(tx: Transaction, parent: RunRow, child: NewChild) -> RunRow:
         options={name: value for name, value in parent.options.items() if name not in ("history", "context")},
         metadata=parent.metadata,
         input=child.input,
+        epoch=tx.epoch.number,
+        first_epoch=parent.first_epoch,
     )

@@ -1,5 +1,6 @@
 """Recovers the runs of a worker that has died, frozen or been replaced."""
 
+import logging
 from collections.abc import Mapping
 
 from perdure.db.scope import Scope
@@ -12,6 +13,8 @@ from perdure.runs.rollback_plan import SETTLEMENT, reference
 from perdure.runs.rows import RunRow
 from perdure.runs.step_types import CallStep
 from perdure.runs.transitions import Ending
+
+log = logging.getLogger(__name__)
 
 MAX_CRASHES = 5
 
@@ -42,7 +45,7 @@ async def take_over(tx: Transaction, orphans: Mapping[str, list[tuple[str, int]]
 async def fail_attempt(tx: Transaction, held: RunRow, ending: Ending) -> None:
     """Fail the run on behalf of a worker that no longer knows which of its commits were applied."""
     run = await lock_with_session(tx, Scope(held.tenant), held.id)
-    if (run.status, run.attempt) == ("running", held.attempt):
+    if run.is_held_as(held):
         await end_run(tx, run, ending)
 
 
@@ -64,8 +67,10 @@ async def record_late_result(
     run = await rows.lock(tx, held.tenant, held.root_id, held.id)
     stored = await journal.read_step(tx, run, step.seq)
     if not isinstance(stored, CallStep) or not stored.intent or stored.intent.id != intent:
+        if step.finished and held.epoch < tx.epoch.last_loss and not (stored and stored.finished):
+            log.warning("Run %s called %s, and the database has since lost that call's intent", run.id, step.name)
         return True
-    if run.status == "running" and run.attempt != held.attempt:
+    if run.status == "running" and not run.is_held_as(held):
         return False
     pending = await approvals.open_in(tx, run.tenant, [run.root_id], as_recorded=True)
     asked = [approval for approval in pending if (approval.run_id, approval.step) == (run.id, step.seq)]

@@ -87,6 +87,8 @@ async def _start(tx: Transaction, run: RunRow, who: Principal | None) -> RunRow:
         metadata=run.metadata,
         input=f"Roll back {run.id}",
         rollback_of=run.id,
+        epoch=tx.epoch.number,
+        first_epoch=run.first_epoch,
     )
     await sessions.join(tx, rollback)
     await transitions.create(tx, rollback)

@@ -76,6 +76,8 @@ class RunRow:
     terms: str = ""
     error_code: str | None = None
     indexed_as: str = ""
+    epoch: int = 0
+    first_epoch: int = 0
 
     @property
     def ended(self) -> bool:
@@ -94,6 +96,10 @@ class RunRow:
     def key(self) -> dict[str, str]:
         """Return the parameters that identify this run in a statement."""
         return {"of_tenant": self.tenant, "of_run": self.id}
+
+    def is_held_as(self, held: "RunRow") -> bool:
+        """Whether the claim that a worker's copy comes from still stands."""
+        return (self.status, self.attempt, self.epoch) == ("running", held.attempt, held.epoch)
 
     def columns(self) -> Json:
         return {name: getattr(self, name) for name in self.__slots__}

@@ -34,6 +34,7 @@ WITH unchanged AS (
     SELECT set_config('lock_timeout', '50ms', true) FROM perdure_tenants
     WHERE tenant = {tenant} AND revision = {tenant_revision}
         AND NOT EXISTS (SELECT FROM perdure_runs WHERE tenant = {tenant} AND id = {id})
+        AND {epoch} = (SELECT coalesce(max(number), 0) FROM perdure_epochs)
 ), session AS (
     INSERT INTO perdure_sessions AS stored
         (tenant, user_id, app_id, id, last_position, active_run_id, created_at, updated_at)
@@ -60,7 +61,8 @@ run AS (
         unpriced_calls = unpriced_calls + $9, working_seconds = working_seconds + $10 {changes}
     WHERE tenant = $1 AND id = (
         SELECT id FROM perdure_runs
-        WHERE tenant = $1 AND id = $2 AND status = 'running' AND attempt = $3 AND revision = $4 {conditions}
+        WHERE tenant = $1 AND id = $2 AND status = 'running' AND attempt = $3 AND revision = $4
+            AND epoch = {epoch} {conditions}
         FOR NO KEY UPDATE SKIP LOCKED
     )
     RETURNING tenant, id, last_event_id, input_tokens, output_tokens, cost_usd, unpriced_calls, working_seconds
@@ -87,7 +89,7 @@ run AS (
     )
 )"""
 
-STEPS = f"WITH {_COMMIT.format(changes='', conditions='')} SELECT $22::int, {DURABLE} FROM run"
+STEPS = f"WITH {_COMMIT.format(changes='', conditions='', epoch='$22')} SELECT $23::int, {DURABLE} FROM run"
 
 _ENDING = """, status = $22, finished_at = $23, output = $24, parsed = $25, error = $26, worker_id = NULL,
         terms = $32, error_code = $33, indexed_as = $34"""
@@ -100,11 +102,11 @@ WITH last_in_session AS MATERIALIZED (
         AND NOT EXISTS (SELECT FROM perdure_hooks WHERE tenant = $1 AND enabled)
         AND NOT EXISTS (SELECT FROM perdure_hooks WHERE tenant = '' AND queue = $31)
     FOR NO KEY UPDATE SKIP LOCKED
-), {_COMMIT.format(changes=_ENDING, conditions="AND EXISTS (SELECT FROM last_in_session)")}, session AS (
+), {_COMMIT.format(changes=_ENDING, conditions="AND EXISTS (SELECT FROM last_in_session)", epoch="$35")}, session AS (
     UPDATE perdure_sessions SET active_run_id = NULL, updated_at = $23
     WHERE {_THIS_SESSION} AND EXISTS (SELECT FROM run)
 )
-SELECT $35::int, last_event_id, input_tokens, output_tokens, cost_usd, unpriced_calls, working_seconds, {DURABLE}
+SELECT $36::int, last_event_id, input_tokens, output_tokens, cost_usd, unpriced_calls, working_seconds, {DURABLE}
 FROM run
 """
 
@@ -116,6 +118,11 @@ def of_start(run: RunRow, tenant_revision: str) -> Values:
 
 
 def of_steps(commit: Commit) -> Values:
+    values, size = _of_commit(commit)
+    return (*values, commit.run.epoch), size
+
+
+def _of_commit(commit: Commit) -> Values:
     run, steps, events, spent = commit.run, commit.steps, commit.events, commit.spent
     step_data, event_data = [dumps(encode(step)) for step in steps], [dumps(event.data) for event in events]
     charges = [vars(each) | {"day": each.day.isoformat()} for each in commit.writes if isinstance(each, Charge)]
@@ -139,13 +146,13 @@ def of_steps(commit: Commit) -> Values:
 
 def of_finish(commit: Commit, ending: Ending) -> Values:
     """The commit's last event is the ending's."""
-    run, (values, size) = commit.run, of_steps(commit)
+    run, (values, size) = commit.run, _of_commit(commit)
     result = [None if each is None else dumps(each) for each in (ending.output, ending.parsed, ending.error)]
     session = run.user_id, run.app_id, run.session_id, run.position
     at = commit.events[-1].at
     index = search_index.columns(run, ending.columns(at))
     indexed = index["terms"], index["error_code"], index["indexed_as"]
-    values = (*values, ending.status, at, *result, *session, run.queue, *indexed)
+    values = (*values, ending.status, at, *result, *session, run.queue, *indexed, run.epoch)
     return values, size + _size(filter(None, [*result, index["terms"]]))
 
 

@@ -67,6 +67,5 @@ class Starter:
         definition = await self._definition_for(view, agent, session)
         if not view.remembers(definition.version):
             return None
-        return plain_start(
-            draft(definition.version, variant=definition.variant), await view.get(get_limits), self._database.now
-        )
+        submission, limits = draft(definition.version, variant=definition.variant), await view.get(get_limits)
+        return plain_start(submission, limits, self._database.now, self._database.epochs.current)

@@ -42,6 +42,10 @@ class Intent:
     deadline: datetime
     still_running: bool = False
     """The call timed out in a thread, which nothing can stop."""
+    lost: str | None = None
+    """It says why the call may have been made with no record, if the database has lost commits."""
+    may_differ: bool = False
+    """The call that was lost may have had other arguments, or another idempotency key."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,6 +76,10 @@ class CallStep(_Step):
     """In a fork, how many writes of this tool each other run of its family had made when a person was asked."""
     copied_from: str | None = None
     """In a fork, the step that really made the call, as `run id/place`."""
+    made_after: int = 0
+    """The epoch of the loss after which the call was first asked for. A lost call may have had the same place."""
+    doubted_in: int = 0
+    """The epoch of the latest loss for which the call has been given an open intent."""
     verdicts: Json | None = None
     """What judges have said, so that none is asked twice."""
 

@@ -1,8 +1,9 @@
 """Starts a run."""
 
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 
+from perdure.db.epochs import Epoch
 from perdure.db.transaction import Rerun, Transaction
 from perdure.errors import Conflict, Forbidden, InvalidRequest
 from perdure.ids import checked_slug, new_id
@@ -17,6 +18,9 @@ from perdure.tenants.budget import require_budget
 from perdure.tenants.limits import TenantLimits, get_limits
 from perdure.tenants.principal import Principal
 from perdure.text import Json, digest, printable
+
+_CLOCKS_APART = timedelta(seconds=60)
+"""The former primary's clock may have been this far ahead, and so have fired a schedule early."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,9 @@ class Submission:
     """A plain start was sent at this time, and its answer was lost. A run made at that time is this submission's."""
     variant: str | None = None
     """The definition that `version` names is this variant of the agent."""
+
+    due_at: datetime | None = None
+    """A schedule starts the run for this time."""
 
     @property
     def may_exist(self) -> bool:
@@ -65,11 +72,14 @@ def check_context(who: Principal, context: Json, spec: AgentSpec) -> None:
 
 async def submit(tx: Transaction, submission: Submission) -> tuple[RunRow, bool]:
     """Return the run, and whether this made it."""
-    run = _new_run(submission, tx.now)
+    run = _new_run(submission, tx.now, tx.epoch)
     limits = submission.limits or await get_limits(tx, run.tenant)
     limits.require_active()
     await hold_queue(tx, run.tenant, limits)
     if submission.may_exist and (earlier := await _earlier(tx, run)):
+        # Its own commit may not have reached a synchronous standby. The lock is a write, so this one waits for both.
+        if tx.epoch.server and tx.epoch.server.is_synchronous:
+            await rows.lock(tx, earlier.tenant, earlier.root_id, earlier.id)
         return earlier, earlier.created_at == submission.sent_at
     await require_budget(tx, run.tenant, limits)
     has_turn = await sessions.join(tx, run)
@@ -89,12 +99,12 @@ async def submit(tx: Transaction, submission: Submission) -> tuple[RunRow, bool]
     return run, True
 
 
-def plain_start(submission: Submission, limits: TenantLimits, now: datetime) -> RunRow | None:
+def plain_start(submission: Submission, limits: TenantLimits, now: datetime, epoch: Epoch) -> RunRow | None:
     """Return the run that `submit` would make in an idle session, or None if it has a limit to check or must wait."""
     has_limits = limits.has_budget or (limits.effective.max_queued, limits.effective.max_running) != (None, None)
     if limits.suspended or has_limits or submission.request.start_at:
         return None
-    run = _new_run(submission, now)
+    run = _new_run(submission, now, epoch)
     if submission.worker_id:
         _claim(run, submission.worker_id)
     else:
@@ -123,7 +133,16 @@ def _request_hash(submission: Submission) -> str:
     return digest(submission.request.model_dump(mode="json", exclude_defaults=True, exclude=ignored) | submission.chat)
 
 
-def _new_run(submission: Submission, now: datetime) -> RunRow:
+def _first_epoch(submission: Submission, now: datetime, epoch: Epoch) -> int:
+    """A lost run can be asked for again. Nothing tells it from a new one, so it counts as older than the loss."""
+    if not (submission.repeatable and (loss := epoch.loss)):
+        return epoch.number
+    due_at = submission.due_at
+    may_be_lost = due_at <= loss.noticed_at + _CLOCKS_APART if due_at else now < loss.resends_until
+    return loss.number - 1 if may_be_lost else epoch.number
+
+
+def _new_run(submission: Submission, now: datetime, epoch: Epoch) -> RunRow:
     who, request = submission.who, submission.request
     who.require_start(request.agent, request.metadata)
     if who.user_id is not None and request.user_id not in (None, who.user_id):
@@ -155,6 +174,8 @@ def _new_run(submission: Submission, now: datetime) -> RunRow:
         options=options,
         metadata={**request.metadata, **who.fixed_metadata},
         input=request.input,
+        epoch=epoch.number,
+        first_epoch=_first_epoch(submission, now, epoch),
     )
 
 

@@ -38,7 +38,7 @@ async def fire_schedule(tx: Transaction, seen: ScheduleRow, version: str, varian
         fixed = {key: value for key, value in request.metadata.items() if key in row.plan.get(FIXED_METADATA, ())}
         who = Principal(row.tenant, row.started_by, frozenset({"runner"}), limited_to, fixed_metadata=fixed)
         run_id = f"run_{digest({'schedule': row.id, 'time': time.isoformat()})}"
-        await submit(tx, Submission(who, request, version, row.queue, run_id, True, variant=variant))
+        await submit(tx, Submission(who, request, version, row.queue, run_id, True, variant=variant, due_at=time))
         if unfinished not in (None, run_id) and row.plan["overlap"] == "cancel":
             await ending.cancel(tx, who, str(unfinished))
         await _advance(tx, row, time, "started", run_id=run_id)

@@ -163,7 +163,7 @@ class RollbackSteps:
             return Returned("The call's own worker has reported what came of it.")
         binding = await self._claim.persist(lambda: self._bindings.of(write.run)) or self._binding
         tool = (binding.tools.get(step.name) if step.kind == "tool" else None) or _without_code(step.name)
-        call.note(intent=step.intent, effect="write")
+        call.note(intent=step.intent, effect="write", made_after=step.made_after)
         executor = self._tool_calls(binding, self._contexts.of_write(write.run, step.seq))
         progress = await executor.settle(call, ToolCall(step.name, write.arguments, tool=tool, is_rollback=True))
         if isinstance(progress, Waiting) and isinstance(question := progress.need, Question):
@@ -202,7 +202,7 @@ class RollbackSteps:
             ):
                 return Raised(f"the worker no longer has the compensation of {write.step.name}")
             if call.is_new or call.step.waiting_for == "calls":
-                call.note(arguments=given)
+                call.note(arguments=given, made_after=write.step.made_after)
                 if _is_in_doubt(attempts):  # it is treated as cut off, so it runs again only if a person says so
                     call.note(intent=Intent("earlier", call.now), effect="write")
             undo = _described(tool.compensate, tool, write)

@@ -113,6 +113,9 @@ class Happened:
 class DidNotHappen:
     """A `reconcile` function returns this to say that the outside system has no trace of the call."""
 
+    with_any_arguments: bool = False
+    """Nor has it a trace of the same work under other arguments or another key. That matters after a restore."""
+
 
 Reconciled = Happened | DidNotHappen | None
 """None means that the function can't tell."""

@@ -8,8 +8,9 @@ import socket
 import threading
 import time
 from collections.abc import Callable
+from typing import Any
 
-from sqlalchemy import Float, bindparam, delete
+from sqlalchemy import Float, bindparam, delete, select
 
 from perdure.db.database import Database
 from perdure.db.dialects import Upsert, database_time
@@ -25,11 +26,16 @@ _TRUSTED_SHARE = 0.9
 """We stop a little before the database would let others take over."""
 _RENEW = Upsert(
     workers,
-    lambda insert: insert.values(
-        lease_expires_at=database_time(bindparam("seconds", type_=Float))
-    ).on_conflict_do_update(
-        index_elements=["id"], set_={name: insert.excluded[name] for name in ("lease_expires_at", "refused")}
+    lambda insert: (
+        insert.values(lease_expires_at=database_time(bindparam("seconds", type_=Float)))
+        .on_conflict_do_update(
+            index_elements=["id"], set_={name: insert.excluded[name] for name in ("lease_expires_at", "refused")}
+        )
+        .returning(workers.c.lease_expires_at)
     ),
+)
+_WAS_RENEWED = select(workers.c.id).where(
+    workers.c.id == bindparam("of_worker"), workers.c.lease_expires_at >= bindparam("until")
 )
 
 
@@ -65,6 +71,11 @@ class Lease:
         number, ends = self._term
         return number if time.monotonic() < ends else None
 
+    @property
+    def last_loss(self) -> int:
+        """A claim from before this epoch no longer holds."""
+        return self._database.epochs.current.last_loss
+
     async def acquire(self) -> None:
         await self._renew(self._database)
         self._thread.start()
@@ -78,6 +89,7 @@ class Lease:
 
     async def release(self) -> None:
         self.stop_renewing()
+        self._database.epochs.last_lease = self._database.epochs.last_step = None
 
         async def release_lease(tx: Transaction) -> None:
             await tx.execute(delete(workers).where(workers.c.id == self.worker_id))
@@ -85,14 +97,17 @@ class Lease:
         await self._database.transact(release_lease)
 
     async def _renew(self, database: Database) -> None:
-        async def renew_lease(tx: Transaction) -> None:
-            if not self._stopping:
-                await tx.execute(_RENEW, {**self._row, "refused": list(self.refused)})
+        async def renew_lease(tx: Transaction) -> Any:
+            return None if self._stopping else await tx.scalar(_RENEW, {**self._row, "refused": list(self.refused)})
 
         asked = time.monotonic()
-        await database.transact(renew_lease)
+        step = database.epochs.last_step
+        until = await database.transact(renew_lease)
         was_lapsed = self.term is None
         if not self._stopping:
+            database.epochs.last_lease = _WAS_RENEWED, {"of_worker": self.worker_id, "until": until}
+            if database.epochs.last_step is step:  # the renewal is later, and the step's run may soon be deleted
+                database.epochs.last_step = None
             self._term = (self._term[0] + was_lapsed, asked + database.settings.lease_seconds * _TRUSTED_SHARE)
             if was_lapsed:
                 self._tell()

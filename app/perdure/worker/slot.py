@@ -28,7 +28,7 @@ class Slot:
 
     @property
     def is_lapsed(self) -> bool:
-        return self._lease.term != self._term
+        return self._lease.term != self._term or self.run.epoch < self._lease.last_loss
 
     def check(self) -> None:
         if self.is_lapsed:

@@ -82,6 +82,7 @@ class Worker:
         await self._lease.acquire()
         subscribe = self._database.notifications.subscribe
         self._subscriptions.enter_context(subscribe(worker_topic(self.id), self._audit_now))
+        self._subscriptions.enter_context(self._database.epochs.on_change.calling(self._on_lease_change))
         # A run that was put aside may have needed only an MCP server that is now up.
         self._services.catalog.on_change.append(self.refused.clear)
         self._subscriptions.callback(self._services.catalog.on_change.remove, self.refused.clear)
@@ -225,7 +226,9 @@ class Worker:
 
     def _on_lease_change(self) -> None:
         if lapsed := [slot for slot in self._slots.values() if slot.is_lapsed and not slot.task.cancelling()]:
-            log.warning("The worker's lease lapsed, so it stops its %d runs", len(lapsed))
+            went_back = lapsed[0].run.epoch < self._lease.last_loss
+            why = "The worker's database has gone back in time" if went_back else "The worker's lease lapsed"
+            log.warning("%s, so it stops its %d runs", why, len(lapsed))
         for slot in lapsed:
             slot.stop()
         soon = time.monotonic() + _LATE_WRITE_SECONDS

@@ -103,6 +103,8 @@ runs = Table(
     Column("indexed_as", Text, nullable=False, server_default=""),  # `open` or `ended`, when it was last indexed
     Column("forked_from", Text),
     Column("family_id", Text),  # a run that has been forked shares it with all of its forks
+    Column("epoch", BigInteger, nullable=False, server_default="0"),  # part of the fence
+    Column("first_epoch", BigInteger, nullable=False, server_default="0"),  # a later loss may hide some of its work
     CheckConstraint(
         "status IN ('queued', 'running', 'waiting', 'completed', 'failed', 'cancelled')", name="perdure_runs_status"
     ),

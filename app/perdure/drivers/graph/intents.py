@@ -24,7 +24,7 @@ from perdure.runs.publish import audit_call
 from perdure.runs.result_text import as_text
 from perdure.runs.step_types import CallStep, Intent
 from perdure.spec.definition import Definition, Effect
-from perdure.steps import questions
+from perdure.steps import lost_writes, questions
 from perdure.steps.call import Call, finished_event
 from perdure.steps.claim import Claim
 from perdure.steps.engine import Steps
@@ -137,9 +137,14 @@ class Intents:
         if visit.key not in self._unknown:
             self._finish(visit.key, "its calls are steps of their own", took_effect=False)
 
-    async def given_result(self, visit: Visit) -> Answered | None:
+    async def given_result(self, visit: Visit, *, needs_intent: bool) -> Answered | None:
         """What a person gave in the visit's place. Raises `GraphInterrupt` if a person has yet to say."""
-        await self._ask_if_open(visit, "it timed out" if visit.key in self.timed_out else _CUT_OFF)
+        cause = "it timed out" if visit.key in self.timed_out else _CUT_OFF
+        if (step := self._step(visit.key)) and step.approval_id:
+            await self._ask_if_open(visit, cause)  # the answer to an earlier question comes first
+        if needs_intent and self.is_write(visit):
+            self._doubt(visit)
+        await self._ask_if_open(visit, cause)
         return step.outcome if (step := self._step(visit.key)) and isinstance(step.outcome, Answered) else None
 
     async def run(self, visit: Visit, work: Callable[[], Awaitable[Any]]) -> Any:
@@ -213,6 +218,29 @@ class Intents:
         for key in list(self._latest):
             self.saved(key)
 
+    def _doubt(self, visit: Visit) -> None:
+        """Give the visit an open step, if the database may have lost a record of it."""
+        step = self._step(visit.key)
+        if (loss := lost_writes.unsettled_loss(self._claim, step)) and not (
+            step and isinstance(step.outcome, Answered)
+        ):
+            step = step if step and not step.finished else self._new_step(visit)
+            self._recorder.stage(lost_writes.in_doubt(self._claim, step, loss, 0))
+
+    def _new_step(self, visit: Visit) -> CallStep:
+        recorder, earlier = self._recorder, self._step(visit.key)
+        step = CallStep(
+            seq=recorder.next_seq(),
+            kind="node",
+            name=visit.path,
+            started_at=recorder.now(),
+            scope=visit.scope,
+            effect="write",
+            doubted_in=earlier.doubted_in if earlier else 0,
+        )
+        self._note(step)
+        return step
+
     async def _ask_if_open(self, visit: Visit, cause: str) -> None:
         if (step := self._step(visit.key)) and not step.finished:
             self._unknown.add(visit.key)
@@ -243,8 +271,9 @@ class Intents:
         return None
 
     def _ask(self, call: Call, request: CutOff, problem: str | None = None) -> Waiting:
-        visit = request.visit
-        reason = f"It is not known whether this node took effect: {request.cause}."
+        visit, intent = request.visit, call.step.intent
+        cause = lost_writes.cause_of(intent) if intent and intent.lost else request.cause
+        reason = f"It is not known whether this node took effect: {cause}."
         inner = filter(None, map(self._step, self._inside.get(visit.key, ())))
         if under_way := sorted({each.name for each in inner if not each.finished}):
             reason += f" Running it again also runs {', '.join(under_way)} again."
@@ -253,11 +282,9 @@ class Intents:
         return questions.asks(call, "unknown_outcome", tool=call.step.name, arguments=call.arguments, reason=reason)
 
     async def _begin(self, visit: Visit) -> None:
-        recorder, now = self._recorder, self._recorder.now()
-        step = CallStep(seq=recorder.next_seq(), kind="node", name=visit.path, started_at=now, scope=visit.scope)
+        recorder, step = self._recorder, self._new_step(visit)
         self._audit_start(visit, step=step.seq)
-        self._note(step)
-        recorder.stage(step.changed(effect="write", intent=Intent(str(recorder.run.attempt), now)))
+        recorder.stage(step.changed(intent=Intent(str(recorder.run.attempt), step.started_at)))
         try:
             await self._flush()
             fault_point("node.before_call")

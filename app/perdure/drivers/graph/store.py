@@ -72,7 +72,12 @@ class Store(BaseStore):
     async def _write(self, tx: Transaction, op: PutOp, columns: Json | None) -> None:
         run, scope = self._claim.run, self._scope
         # The lock keeps a run that an erasure has cancelled, or that another worker has taken, from writing.
-        is_ours = (runs.c.id == run.id, runs.c.attempt == run.attempt, runs.c.status == "running")
+        is_ours = (
+            runs.c.id == run.id,
+            runs.c.attempt == run.attempt,
+            runs.c.epoch == run.epoch,
+            runs.c.status == "running",
+        )
         if not await tx.first(scope.select(runs, runs.c.id).where(*is_ours).with_for_update(read=True)):
             raise RunLost
         if columns is None:

@@ -251,7 +251,7 @@ class _Task(Runnable[Any, Any]):
         if self._task.id in tasks.interrupts.open_tasks and visit.key not in tasks.with_open_steps:
             visit.must_wait()  # the run woke for another task
             pause(visit)
-        if given := await tasks.intents.given_result(visit):
+        if given := await tasks.intents.given_result(visit, needs_intent=self._has_intent and not self._calls_flow):
             is_function = self._task.path[-1] is True
             return given.message if is_function else as_update(given.message, visit.chooses_next)
         if self._calls_flow:

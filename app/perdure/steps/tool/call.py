@@ -2,6 +2,7 @@
 
 import json
 import logging
+import uuid
 from dataclasses import replace
 from typing import Any
 
@@ -45,6 +46,9 @@ class GuardedCall(Call):
     @property
     def context(self) -> ToolContext:
         context = self._contexts.for_step(self.seq, self.timeout)
+        if self.step.made_after:  # the key of its place may have gone out with another call, which was lost
+            key = uuid.uuid5(uuid.UUID(context.idempotency_key), str(self.step.made_after))
+            context = replace(context, idempotency_key=str(key))
         if not self._has_handoffs:
             return context
         return replace(context, files=self._contexts.workspace.reporting_reads(self._note_read))

@@ -8,7 +8,7 @@ from functools import cached_property
 from perdure.policy.guards.chain import Guards
 from perdure.records import Approval
 from perdure.runs.outcomes import Answered, NoEffect, Outcome, Raised, Reason, Refused
-from perdure.steps import questions
+from perdure.steps import lost_writes, questions
 from perdure.steps.binding import Binding
 from perdure.steps.budgets import Budgets
 from perdure.steps.call import Call, started_event
@@ -49,6 +49,8 @@ class ToolCalls:
             return Refused("invalid", f"there is no tool '{plain.step.name}'.{nearest} The tools are: {listed}.")
         if plain.is_new and request.turn is None:  # the agent loop is checked before each of its turns
             await self._budgets.require_for_code(is_rollback=request.is_rollback)
+        if plain.is_new and not request.is_rollback and (loss := lost_writes.loss_of(self._claim)):
+            plain.note(made_after=loss.number)
         call = GuardedCall(plain, request, tool, self._contexts, self._guards, has_handoffs=self._has_handoffs)
         call.is_audited |= self._binding.policy.audits_writes and tool.schema.effect != "read" and not tool.suspends
         return await _recorded(call, await self._advance(call))
@@ -84,6 +86,8 @@ class ToolCalls:
         if (verdict := await self._admission.admit(call)) is not True:
             return verdict
         if not call.tool.suspends:
+            if self._doubt(call) and _may_repeat(call):
+                return await self._after_cut_off(call)
             return await self._runner.run(call)
         progress = await self._suspended(call)
         if isinstance(progress, Waiting):
@@ -91,14 +95,22 @@ class ToolCalls:
             return replace(progress, events=(started_event(started, call.now),))  # type: ignore[arg-type]
         return progress
 
+    def _doubt(self, call: GuardedCall) -> bool:
+        """Open the call's intent, and return True, if the database may have lost a record of it."""
+        effect = "write" if call.step.effect == "write" else call.tool.schema.effect
+        if effect == "read" or not (loss := lost_writes.unsettled_loss(self._claim, call.step)):
+            return False
+        call.step = lost_writes.in_doubt(self._claim, call.step.changed(effect=effect), loss, call.timeout)
+        return True
+
     async def _suspended(self, call: GuardedCall) -> Progress:
         request = await call.tool.invoke(call.arguments, call.context)
         return await self._executors[type(request)](call, request)
 
     async def _after_cut_off(self, call: GuardedCall) -> Progress:
-        """A call counts as a write if the tool that began it was one, or if the tool is one now."""
-        if not call.step.intent or "write" not in (call.step.effect, call.tool.schema.effect):
+        if not _may_repeat(call):
             return await self._attempt(call)
+        self._doubt(call)
         cause = "the worker stopped, or the run was cancelled, while it was under way"
         progress = await self._runner.settle_unknown(call, cause)
         return await self._attempt(call) if isinstance(progress, RunAgain) else progress
@@ -127,6 +139,17 @@ class ToolCalls:
             return Refused("expired")
         reason: Reason = "repeat_rejected" if approval.kind == "repeated_write" else "rejected"
         return Refused(reason, questions.said(approval))
+
+
+def _may_repeat(call: GuardedCall) -> bool:
+    """Whether making the call now could do its work twice.
+
+    It counts as a write if the tool that began it was one, or if the tool is one now. An idempotent call is safe only
+    while it keeps its key.
+    """
+    if not (intent := call.step.intent):
+        return False
+    return "write" in (call.step.effect, call.tool.schema.effect) or (intent.may_differ and not call.tool.repeatable)
 
 
 async def _recorded(call: GuardedCall, progress: Progress) -> Waiting | None:

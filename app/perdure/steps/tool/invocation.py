@@ -108,6 +108,8 @@ class Invocation:
         effect, tries = call.tool.schema.effect, before.tries + 1
         call.note(status="started", effect=effect, tries=tries, waiting_for=None, due_at=None)
         self._intent_id = f"{self._claim.run.attempt}.{tries}"
+        if epoch := self._claim.run.epoch:  # after a loss, attempt numbers are handed out again
+            self._intent_id += f".{epoch}"
         try:
             is_outdated = self._has_effect and not await self._commit_intent()
             fault_point("tool.before_call")

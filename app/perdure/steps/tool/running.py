@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 from perdure import log_context
 from perdure.backoff import backoff
 from perdure.runs.outcomes import Raised, Refused, Returned, Unknown
+from perdure.steps import lost_writes
 from perdure.steps.claim import Claim
 from perdure.steps.outages import Outage
 from perdure.steps.stops import HandBack, Stopping, Waiting
@@ -91,12 +92,15 @@ class Runner:
             case Happened(found):
                 await _finish_as_reconciled(call, found)
                 return None
+            case DidNotHappen(with_any_arguments=False) if intent.may_differ:
+                pass  # it has looked for this call, and the one that was lost may have been another
             case DidNotHappen() if not intent.still_running and call.step.tries < _MAX_TRIES_ON_RECONCILES_WORD:
                 # Until its deadline, the request may still be on its way.
                 return call.waits_until("reconcile", intent.deadline) if asked_at < intent.deadline else RunAgain()
-        if call.tool.on_unknown == "tell_model":
+        if call.tool.on_unknown == "tell_model" and intent.id != lost_writes.LOST:
             await call.finish(Unknown())
             return None
+        cause = lost_writes.cause_of(intent) if intent.lost else cause
         reason = f"It is not known whether this call took effect: {shortened(cause, 500)}."
         return call.asks("unknown_outcome", await self._admission.gates_on(call), reason)
 

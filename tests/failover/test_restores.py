@@ -1,0 +1,183 @@
+"""What each kind of run does after a restore, when it had gone on and made its writes in the time that was lost."""
+
+import asyncio
+import shutil
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+
+from perdure import DidNotHappen, flow
+from perdure.db.epochs import EVENT_GAP
+from perdure.requests import ForkRequest, RunRequest
+from perdure.runs import forking, rolling_back
+from perdure.runs.submitting import Submission, submit
+from tests.failover.support import is_about_a_loss
+from tests.support.engine import OPS, Engines, results_of
+from tests.support.scripts import call, script
+
+PAY, PAY_MORE, LOOK = call("pay", order="A"), call("pay", order="B"), call("look", order="A")
+
+
+async def approve(engine, run, decision="approve", **fields):
+    await engine.decide(run.approvals[0], decision, **fields)
+    return await engine.settled(run.id)
+
+
+async def lose_the_approval(timeline, *turns, **spec):
+    """Park a run, back up, approve it and let it finish, and restore. Return the engine and the parked run."""
+    engine = await timeline.start(**spec)
+    parked = await engine.run(*turns)
+    assert (await approve(await timeline.back_up(), parked)).status == "completed"
+    return await timeline.restore(), parked
+
+
+async def test_each_write_of_an_old_run_is_asked_about_and_reads_and_new_runs_go_on(timeline, bank):
+    turns = call("look", order="gated"), PAY, LOOK, PAY_MORE
+    gate = {"look": {"when": 'args.order == "gated"'}}
+    engine, parked = await lose_the_approval(timeline, *turns, tools=bank.tools(), approvals=gate)
+    held = (await engine.events(parked.id))[-1].id
+
+    first = await approve(engine, parked)
+    assert is_about_a_loss(first)
+    assert "restored from a dump or a copy" in first.approvals[0].reason
+    second = await approve(engine, first, "respond", message="by hand")
+    assert is_about_a_loss(second)
+    assert bank.paid == ["A", "B"]
+
+    assert results_of(await approve(engine, second))[-1] == "paid B"
+    assert bank.paid == ["A", "B", "B"]
+    assert bank.keys[2] not in bank.keys[:2]
+    assert min(event.id for event in await engine.events(parked.id) if event.id > held) > EVENT_GAP
+    assert results_of(await engine.run(call("pay", order="new"))) == ["paid new"]
+
+
+async def test_reconcile_settles_a_call_that_the_backup_has(timeline, bank):
+    engine = await timeline.start(tools=bank.tools(bank.find), approvals={"pay": True})
+    paid, unpaid = await engine.run(PAY), await engine.run(PAY_MORE)
+    await approve(await timeline.back_up(), paid)
+    engine = await timeline.restore()
+
+    assert results_of(await approve(engine, paid)) == ["found"]
+    await engine.decide(unpaid.approvals[0])
+    await engine.until(unpaid.id, lambda run: run.status == "waiting" and not run.approvals)
+    assert bank.paid == ["A"]  # a worker of the old database could still be paying
+    engine.database.clock.advance(3600)
+    assert results_of(await engine.ended(unpaid.id)) == ["paid B"]
+
+
+@pytest.mark.parametrize("is_sure", [False, True])
+async def test_reconcile_must_rule_out_other_arguments_for_a_call_that_the_backup_lacks(timeline, bank, is_sure):
+    tools = bank.tools(lambda: DidNotHappen(with_any_arguments=is_sure))
+    engine, parked = await lose_the_approval(timeline, LOOK, PAY, tools=tools, approvals={"look": True})
+    engine.database.clock.advance(3600)
+
+    run = await approve(engine, parked)
+
+    assert run.status == "completed" if is_sure else "with other arguments" in run.approvals[0].reason
+    assert len(bank.paid) == 1 + is_sure
+
+
+async def test_an_idempotent_call_goes_on_only_while_it_keeps_its_key(timeline, bank):
+    gate = {"pay": {"when": 'args.order == "A"'}}
+    tools = bank.tools(effect="idempotent")
+    engine, parked = await lose_the_approval(timeline, PAY, PAY_MORE, tools=tools, approvals=gate)
+
+    assert is_about_a_loss(await approve(engine, parked))
+    assert (bank.paid, bank.keys[2]) == (["A", "B", "A"], bank.keys[0])
+
+
+async def test_a_workflows_writes_and_its_sub_agents_are_asked_about(timeline, bank):
+    async def work(_):
+        await flow.ask("Go on?")
+        await asyncio.gather(flow.tool("pay", order="B"), flow.agent("clerk", script(PAY)))
+
+    spec = {"tools": bank.tools(), "workflow": work, "agents": ["clerk"], "others": {"clerk": {}}}
+    engine, parked = await lose_the_approval(timeline, **spec)
+
+    await engine.decide(parked.approvals[0])
+    run = await engine.until(parked.id, lambda run: len(run.approvals) == 2)
+    assert [approval.kind for approval in run.approvals] == ["unknown_outcome"] * 2
+    assert sorted(bank.paid) == ["A", "B"]
+
+
+async def test_a_resume_a_fork_and_a_rollback_of_an_ended_run_are_asked_about(timeline, bank):
+    engine = await timeline.start(tools=bank.tools(), approvals={"look": True})
+    stopped, forked = [await engine.cancel((await engine.run(LOOK, PAY)).id) for _ in range(2)]
+    done = await engine.run(PAY_MORE)
+    await timeline.back_up()
+    engine = await timeline.restore()
+
+    assert is_about_a_loss(await approve(engine, await engine.resume(stopped.id)))
+    fork, _ = await engine.database.transact(forking.fork, OPS, forked.id, ForkRequest())
+    assert is_about_a_loss(await approve(engine, await engine.settled(fork.id)))
+    rollback, _ = await engine.database.transact(rolling_back.request, OPS, done.id)
+    assert is_about_a_loss(asked := await engine.settled(rollback.id))
+    assert (bank.paid, bank.undone) == (["B"], [])
+    assert (await approve(engine, asked)).status == "completed"
+    assert bank.undone == ["B"]
+
+
+async def test_a_run_that_was_lost_and_is_asked_for_again_is_asked_about(timeline, bank):
+    request = RunRequest(agent="main", input=script(PAY))
+
+    async def send(key):
+        run, _ = await engine.runtime.submit(OPS, request, idempotency_key=key)
+        return await engine.settled(run.id)
+
+    async def fire(run_id, due_at):
+        await engine.database.transact(
+            submit, Submission(OPS, request, version, "default", run_id, True, due_at=due_at)
+        )
+        return await engine.settled(run_id)
+
+    await timeline.start(tools=bank.tools())
+    engine = await timeline.back_up()
+    version, then = (await send("k")).version, engine.database.now
+    engine = await timeline.restore()
+
+    assert is_about_a_loss(await send("k"))
+    assert (await fire("later", then + timedelta(minutes=5))).status == "completed"
+    engine.database.clock.advance(601)
+    assert is_about_a_loss(await fire("again", then))
+    assert (await send("another")).status == "completed"
+
+
+async def test_an_operator_can_lift_a_loss_and_declare_one(timeline, bank):
+    engine = await timeline.start(tools=bank.tools(), approvals={"pay": True})
+    first, second = await engine.run(PAY), await engine.run(PAY_MORE)
+    await timeline.back_up()
+    engine = await timeline.restore()
+    database = engine.database
+
+    await database.transact(database.epochs.declare, "nothing_lost")
+    await database.inspect()
+    assert results_of(await approve(engine, first)) == ["paid A"]
+
+    await database.transact(database.epochs.declare, "declared")
+    await database.inspect()
+    assert is_about_a_loss(await approve(engine, second))
+
+
+@pytest.mark.parametrize("whole_folder", [False, True])
+async def test_an_sqlite_file_that_is_copied_back_into_its_place_is_noticed(sqlite_url, tmp_path, bank, whole_folder):
+    path, engines = Path(sqlite_url.removeprefix("sqlite:///")), Engines(sqlite_url)
+
+    async def approved():
+        try:
+            return await approve(await engines.start(**spec), parked)
+        finally:
+            await engines.aclose()
+
+    spec = {"tools": bank.tools(), "approvals": {"pay": True}}
+    parked = await (await engines.start(**spec)).run(PAY)
+    await engines.aclose()
+    shutil.copytree(path.parent, tmp_path, dirs_exist_ok=True)
+    assert (await approved()).status == "completed"
+    if whole_folder:
+        shutil.copytree(tmp_path, path.parent, dirs_exist_ok=True)
+    else:
+        shutil.copy2(tmp_path / path.name, path)
+
+    assert is_about_a_loss(await approved())
+    assert bank.paid == ["A"]
