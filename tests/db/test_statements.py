@@ -10,7 +10,7 @@ from perdure.db.tables import declared
 from perdure.runs import single_statements
 from tests.db import workload
 
-SHARED_TABLES = {"perdure_workers", "perdure_plugin_versions", "perdure_variant_weights"}
+SHARED_TABLES = {"perdure_epochs", "perdure_workers", "perdure_plugin_versions", "perdure_variant_weights"}
 ACROSS_TENANTS = {
     "which tenants have work": r"^WITH RECURSIVE hops",
     "suspects": r"^SELECT perdure_runs.tenant, .* AND perdure_runs.crashes > 1",
