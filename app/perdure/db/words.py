@@ -46,8 +46,9 @@ def words_of(written: str) -> Iterator[str]:
     for unspaced, word in _PIECE.findall(plain):
         if word:
             yield word
-        yield from _WORD_ALONE.findall(unspaced)
-        yield from (unspaced[at : at + 2] for at in range(len(unspaced) - 1))
+        else:
+            yield from _WORD_ALONE.findall(unspaced)
+            yield from (unspaced[at : at + 2] for at in range(len(unspaced) - 1))
 
 
 def tokens(owner: Sequence[str], words: Iterable[str]) -> list[str]:

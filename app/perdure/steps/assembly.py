@@ -90,10 +90,9 @@ async def assemble(services: Services, claim: Claim, binding: Binding) -> Engine
         free = [guard for guard in binding.policy.guards if not guard.judge]
         return tool_calls(binding, contexts, Guards(free, catalog.parts, judge, contexts.call_hook, secrets.redacted))
 
-    executors[ToolCall] = tool_calls(binding, contexts, guards)
+    # This is a new dict. If the first held the executors that use it, only the garbage collector could free the run.
+    every = executors | {ToolCall: tool_calls(binding, contexts, guards)}
     bindings = Bindings(services.versions, catalog)
-    executors |= RollbackSteps(claim, binding, recorder, activity, contexts, bindings, compensations).executors
-    steps = Steps(
-        recorder, activity, executors, parallel_children=spec.parallel_agents, replay_seconds=spec.tool_timeout
-    )
+    every |= RollbackSteps(claim, binding, recorder, activity, contexts, bindings, compensations).executors
+    steps = Steps(recorder, activity, every, parallel_children=spec.parallel_agents, replay_seconds=spec.tool_timeout)
     return Engine(claim, binding, recorder, contexts, guards, budgets, models, steps)

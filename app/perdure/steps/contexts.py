@@ -4,7 +4,7 @@ import asyncio
 import copy
 import uuid
 from collections.abc import Iterable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from perdure import log_context, threads
@@ -27,6 +27,9 @@ class RunSecrets:
         self._claim = claim
         self.for_tools: Mapping[str, str] = {}
         self._seen: list[Sealed] = []
+        # It does not refer to the claim, so that the run's log context can hold it without making a reference cycle.
+        self.redacted = partial(_redacted, self._seen)
+        """For whatever a tool returns or raises, which may well quote its request."""
 
     async def refresh(self) -> Vault:
         claim = self._claim
@@ -34,14 +37,14 @@ class RunSecrets:
         vault = await claim.persist(lambda: vault_of(view, claim.database.settings))
         if vault.tools is not self.for_tools:
             self.for_tools = vault.tools
-            self._seen = [*self._seen[-1:], vault.tools]  # a slow call may still hold the one before
+            self._seen[:] = [*self._seen[-1:], vault.tools]  # a slow call may still hold the one before
         return vault
 
-    def redacted(self, text: str) -> str:
-        """For whatever a tool returns or raises, which may well quote its request."""
-        for secrets in self._seen:
-            text = secrets.redacted(text)
-        return text
+
+def _redacted(seen: list[Sealed], text: str) -> str:
+    for secrets in tuple(seen):  # a tool's thread may log while the list changes
+        text = secrets.redacted(text)
+    return text
 
 
 class Contexts:

@@ -53,7 +53,7 @@ class Steps:
         self._parallel_children, self._replay_seconds = parallel_children, replay_seconds
         self._handled = _handled_failures(recorder)
         self._matcher = Matcher(self._steps_to_match())
-        self._delivery = Delivery(activity, self._is_early, replay_seconds)
+        self._delivery = Delivery(activity, partial(_is_early, recorder, self._matcher), replay_seconds)
         self._has_matched = False
         self._calls_after_closing = 0
         self._set_aside: set[str] = set()
@@ -241,11 +241,6 @@ class Steps:
             raise
         return seq
 
-    def _is_early(self, seq: int) -> bool:
-        step = self._recorder.asked(seq)
-        missing = step and self._recorder.asked(self._matcher.first_unmatched(step.scope))
-        return bool(step and step.finished_at and missing and missing.started_at < step.finished_at)
-
     async def _until_caught_up(self, step: CallStep) -> None:
         """Code that may have changed must do nothing new before we know whether it has."""
         if self._matcher.is_behind(step.scope):
@@ -314,6 +309,12 @@ class Steps:
             self._recorder.also(partial(ending.withdraw_waits, run=self._recorder.run))
             await self._recorder.flush()
         return stop
+
+
+def _is_early(recorder: Recorder, matcher: Matcher, seq: int) -> bool:
+    step = recorder.asked(seq)
+    missing = step and recorder.asked(matcher.first_unmatched(step.scope))
+    return bool(step and step.finished_at and missing and missing.started_at < step.finished_at)
 
 
 def _is_last_before_resume(recorder: Recorder, step: CallStep | ModelStep) -> bool:

@@ -1,6 +1,7 @@
 """Takes a claimed run as far as it can go, and lets go of it in one commit."""
 
 import logging
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 from perdure.db.transaction import Transaction
@@ -75,7 +76,19 @@ async def _drive(services: Services, checkpoints: Checkpoints, engine: Engine) -
         current = services.catalog.agents[engine.claim.run.agent].definition
         return await engine.steps.drive(run_graph(engine, checkpoints, current), runs_users_code=True)
     loop = AgentLoop(engine, services.catalog, services.features)
-    return await in_graph(engine.claim.run, checkpoints, lambda: engine.steps.drive(loop.run()))
+    return await _drive_loop(engine.claim.run, checkpoints, lambda: engine.steps.drive(loop.run()))
+
+
+async def _drive_loop(run: RunRow, checkpoints: Checkpoints, drive: Callable[[], Awaitable[Stop]]) -> Stop:
+    """A run enters its graph when it first pauses. Until then, there is no checkpoint to load or to save."""
+    if run.checkpoint_id:
+        return await in_graph(run, checkpoints, drive)
+    stop = await drive()
+
+    async def paused() -> Stop:
+        return stop
+
+    return stop if isinstance(stop, Ending) else await in_graph(run, checkpoints, paused)
 
 
 async def _let_go(services: Services, engine: Engine, stop: Stop) -> Commit:

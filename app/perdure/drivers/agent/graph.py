@@ -100,8 +100,11 @@ async def in_graph(run: RunRow, checkpoints: Checkpoints, drive: Callable[[], Aw
     """It leaves the checkpoint to continue from in `run.checkpoint_id`."""
     thread = {"thread_id": thread_id(run.tenant, run.id), "checkpoint_ns": ""}
     start = await _load(checkpoints, thread, run.checkpoint_id) if run.checkpoint_id else None
-    _current.set(current := _Pass(drive, start))
-    await _GRAPH.ainvoke(None if start else 1, {"configurable": thread}, durability="exit")
+    token = _current.set(current := _Pass(drive, start))
+    try:
+        await _GRAPH.ainvoke(None if start else 1, {"configurable": thread}, durability="exit")
+    finally:
+        _current.reset(token)
     assert current.stop is not None, "every way out of the graph sets it"
     if current.checkpoint and not isinstance(current.stop, Ending):
         run.checkpoint_id = await _save(checkpoints, run, current)
