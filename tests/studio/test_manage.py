@@ -98,7 +98,7 @@ def test_memory_is_searched_by_user_and_kept_apart_by_app(page, tenant, visit):
     visit("#/manage/memory?q=kettles")
     expect(page.get_by_text("Name a user")).to_be_visible()
     button(page, "u1").first.click()
-    expect(page.locator("li.item")).to_contain_text(["Return a kettle"])
+    expect(page.locator("li.item .said")).to_have_text(["Goal: Return a kettle Outcome: Refunded"])
     expect(page.get_by_text("1 memory")).to_be_visible()
 
     page.get_by_label("Search").fill("tea")

@@ -44,8 +44,9 @@ class DatabaseStore:
     async def search(self, where: MemoryFilter, query: str, limit: int) -> Sequence[Memory]:
         if not (wanted := tokens(where.tenant, where.user_id or "", query_terms(query))):
             return []
-        while "summary" in where.kinds and await self._database.transact(_index_summaries, where) == _INDEXED_AT_ONCE:
-            pass
+        has_more = "summary" in where.kinds
+        while has_more:
+            has_more = await self._database.transact(_index_summaries, where, self._database.is_postgres)
         best = best_matches(memories, _select(where), wanted, postgres=self._database.is_postgres)
         rows = await self._database.all(best.order_by(memories.c.created_at.desc()).limit(_CANDIDATES))
         # The databases rank differently, so they only choose the candidates.
@@ -78,20 +79,23 @@ async def add(tx: Transaction, tenant: str, new: Sequence[Memory]) -> None:
         await tx.execute(_ADD, rows)
 
 
-async def _index_summaries(tx: Transaction, where: MemoryFilter) -> int:
-    """A run recalls summaries by age, so its commit doesn't index them. The first search that needs them does."""
+async def _index_summaries(tx: Transaction, where: MemoryFilter, is_postgres: bool) -> bool:
+    """A run recalls summaries by age, so its commit doesn't index them. The first search that needs them does.
+
+    This indexes one batch, and says whether there may be more.
+    """
     unindexed = _select(where).where(memories.c.kind == "summary", memories.c.terms == "").order_by(memories.c.id)
     rows = await tx.all(unindexed.limit(_INDEXED_AT_ONCE))
     for row in rows:
         # The empty term marks one that has no words as indexed.
         terms = " ".join(tokens(where.tenant, row["user_id"], terms_of(row["text"]) or [""]))
         scope, this = Scope(where.tenant), memories.c.id == row["id"]
-        if tx.is_postgres:
+        if is_postgres:
             await tx.execute(scope.update(memories).where(this).values(terms=terms))
         else:  # this table's triggers index only a row that is inserted
             await tx.execute(scope.delete(memories).where(this))
             await tx.execute(_ADD, {**row, "terms": terms})
-    return len(rows)
+    return len(rows) == _INDEXED_AT_ONCE
 
 
 async def delete(tx: Transaction, where: MemoryFilter) -> int:
