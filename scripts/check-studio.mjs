@@ -5,13 +5,7 @@ import openapiTypes, { astToString } from "openapi-typescript";
 import ts from "typescript";
 
 const STUDIO = resolve(import.meta.dirname, "../app/perdure/api/studio/static");
-const UNCHECKED = [
-  "chat",
-
-  "inbox",
-
-  "runs",
-];
+const UNCHECKED = ["inbox"];
 const [documentPath, ...folders] = process.argv.slice(2);
 
 const text = readFileSync(documentPath, "utf8");

@@ -48,11 +48,20 @@ async def echo(text: str) -> str:
     """Say it back."""
     return text
 '''
+_TRAVEL_AGENTS = {
+    "agency": {
+        "model": "python/travel:model",
+        "tools": ["book_room", "send_card", "think", "draw"],
+        "approvals": {"think": {"when": "args.seconds == 0.0", "expires_in": "1s"}, "send_card": True},
+    },
+    "trip": {"workflow": "travel:trip", "tools": ["book_room", "send_card"]},
+    "triage": {"graph": "travel:triage", "effects": {"read_mail": "read"}},
+}
 _numbers = itertools.count()
 
 
 def configure(deployment, **more):
-    """The demo's desk, and `clerk`, which plays scripts."""
+    """The demo's desk, `clerk`, which plays scripts, and the agents of travel.py."""
     desk = yaml.safe_load((DESK / "perdure.yaml").read_text(encoding="utf-8"))
     desk["agents"]["billing"]["tools"] = ["store.refund", "wire"]
     clerk = SHOP_AGENT | {
@@ -61,7 +70,8 @@ def configure(deployment, **more):
         "approvals": {"refund": True, "pay": {"quorum": 2}},
     }
     plugins = [SHOP, deployment.write("bank.py", _BANK), DESK / "store.py", DESK / "scripts.py"]
-    agents = desk["agents"] | {"clerk": clerk}
+    plugins.append(REPOSITORY / "tests/studio/travel.py")
+    agents = desk["agents"] | {"clerk": clerk} | _TRAVEL_AGENTS
     deployment.configure(
         desk | {"plugins": list(map(str, plugins)), "skills": [str(DESK / "skills")], "agents": agents} | more
     )

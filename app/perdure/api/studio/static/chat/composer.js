@@ -2,6 +2,7 @@
 import { post } from "../lib/api.js";
 import { h, put } from "../lib/dom.js";
 import { fileAddress, fileName, kindOf } from "../lib/files.js";
+import { inputText } from "../lib/format.js";
 import { action, form } from "../ui/controls.js";
 import { icon } from "../ui/icons.js";
 import { toast } from "../ui/states.js";
@@ -17,10 +18,13 @@ export class Composer {
   #attached = saved().attached ?? [];
   #uploading = new Set();
 
-  /** `send(input)` starts a run, and `stop()` cancels it. */
-  constructor(agentName, accepted, { send, stop }) {
-    this.agentName = agentName;
-    this.accepted = accepted;
+  /**
+   * `send(input)` starts a run, and `stop()` cancels it.
+   * @param {Api["Agent"]} agent
+   */
+  constructor(agent, { send, stop }) {
+    this.agentName = agent.name;
+    this.accepted = agent.accepted_inputs;
     this.stopButton = action("button", { hidden: true }, stop, "Stop");
     const attach = h(
       "button.plain",
@@ -32,12 +36,19 @@ export class Composer {
       this.#tray,
       h("div.entry-line", attach, this.#picker, this.#text, this.#send, this.stopButton),
     );
-    this.#text.placeholder = `Message ${agentName}`;
+    this.#text.placeholder = agent.kind === "model" ? `Message ${agent.name}` : "Text, or a JSON object";
     this.#listen();
     this.#drawTray();
   }
 
+  write(input) {
+    this.#text.value = inputText(input);
+    save({ draft: this.#text.value });
+    this.#text.focus();
+  }
+
   set isBusy(isBusy) {
+    if (isBusy === this.#send.hidden) return;
     const hadFocus = [this.#send, this.stopButton].includes(document.activeElement);
     this.#send.hidden = isBusy;
     this.stopButton.hidden = !isBusy;
@@ -50,7 +61,7 @@ export class Composer {
     const said = parts.find((part) => part.type === "text")?.text ?? "";
     if (this.#text.value.startsWith(said)) this.#text.value = this.#text.value.slice(said.length);
     save({ draft: this.#text.value });
-    const sent = parts.map((part) => part[part.type].url ?? part[part.type].file_id);
+    const sent = parts.map((part) => storedOf(part));
     this.#setAttached(this.#attached.filter((stored) => !sent.includes(stored)));
   }
 
@@ -89,7 +100,7 @@ export class Composer {
 
   async #upload(file) {
     const kind = kindOf(file.name);
-    if (kind !== "file" && !this.accepted.includes(kind))
+    if (kind !== "file" && !this.accepted.some((each) => each === kind))
       throw new Error(`${this.agentName} takes no ${kind} files. Its accepted_inputs would have to name them.`);
     if (file.size > LARGEST_FILE) throw new Error("a file may hold 25 MiB.");
     const body = new FormData();
@@ -134,6 +145,8 @@ export class Composer {
     );
   }
 }
+
+const storedOf = (part) => Object.values(part[part.type])[0];
 
 function contentPart(stored) {
   const kind = kindOf(stored);

@@ -1,131 +1,189 @@
-// Starts a chat's runs and follows them, one stream at a time, for the thread and the panels beside it.
-import { steadily } from "../inbox/steady.js";
-import { get, path, post, resumeRun } from "../lib/api.js";
-import { h } from "../lib/dom.js";
-import { EventFeed } from "../lib/events.js";
-import { me } from "../lib/identity.js";
-import { same } from "../lib/json.js";
-import { repeat } from "../lib/timing.js";
-import { empty, toast } from "../ui/states.js";
+// One session: its runs as the server lists them, and the messages that start new ones.
+import { get, post } from "../lib/api.js";
+import { h, put } from "../lib/dom.js";
+import { isObject, same } from "../lib/json.js";
+import { onChange } from "../lib/live.js";
+import { coalesced, repeat } from "../lib/timing.js";
+import { randomId } from "../runs/ids.js";
+import { typedJson } from "../runs/standing.js";
+import { action } from "../ui/controls.js";
+import { empty, notice, toast } from "../ui/states.js";
 import { Composer } from "./composer.js";
 import { Follower } from "./follower.js";
-import { randomId, save, saved } from "./saved.js";
+import { tellSession } from "./presence.js";
+import { chatUser, save, saved } from "./saved.js";
 import { Turn } from "./turn.js";
 
 const TICK_MS = 20_000;
+const RUNS_AT_ONCE = 20;
 
 export class Conversation {
-  seenFiles = new Set();
-  #turn = null;
-  #feed = null;
+  /** @type {Turn[]} The oldest first. */
+  #turns = [];
+  /** @type {Turn | undefined} The one that the panels beside the thread show. */
+  #current;
+  #earlierCursor = null;
+  #earlier = action("button.small.more", { hidden: true }, () => this.#readEarlier(), "Show earlier messages");
+  #state = h("div.state");
 
-  constructor(agent, pipeline, { graph, tracker, log }, signal) {
-    Object.assign(this, { agent, pipeline, graph, tracker, log, signal });
-    this.welcome = empty(
-      "chat",
-      `Talk to ${agent.name}`,
-      agent.description || "Its tool calls, hand-offs and approvals appear here as they happen.",
-    );
+  /**
+   * @param {import("./saved.js").Chat} chat
+   * @param {Api["Agent"]} agent
+   * @param {Api["Pipeline"]} pipeline
+   */
+  constructor(chat, agent, pipeline, panels, signal) {
+    this.chat = chat;
+    this.agent = agent;
+    this.pipeline = pipeline;
+    this.panels = panels;
+    this.signal = signal;
     this.thread = h(
       "div.thread",
       { tabindex: 0, role: "region", "aria-label": "Conversation" },
-      !saved().runs.length && this.welcome,
+      this.#earlier,
+      this.#state,
     );
     this.follower = new Follower(this.thread);
-    this.composer = new Composer(agent.name, agent.accepted_inputs, {
+    this.composer = new Composer(agent, {
       send: (input) => this.#send(input),
-      stop: () => this.#stop(),
+      stop: () => this.#current?.live.cancel(),
     });
-    repeat(TICK_MS, signal, () => this.#turn?.tick());
-    this.#restore().catch((error) => toast(error.message));
+    this.sync = coalesced(0, signal, () => this.#readLatest());
+    this.sync();
+    onChange(["runs"], signal, this.sync);
+    repeat(TICK_MS, signal, () => this.#current?.tick());
+    const { unconfirmed } = saved();
+    if (unconfirmed?.body.session_id === chat.session_id)
+      this.#start(unconfirmed).catch((error) => toast(error.message));
   }
 
   grew() {
     if (!this.thread.querySelector(".deciding")) this.follower.keepUp();
   }
 
-  async resume(turn) {
-    await resumeRun(turn.run.id);
-    this.#follow();
+  /**
+   * @param {Turn} turn
+   * @param {Api["RunEvent"][]} events
+   */
+  took(turn, events) {
+    this.panels.log.take(events);
+    if (turn === this.#current) for (const event of events) this.panels.graph.take(event);
   }
 
-  async #restore() {
-    for (const { id } of saved().runs) {
-      if (this.signal.aborted) return;
-      this.composer.isBusy = true;
-      try {
-        await this.#show(await get(path`runs/${id}`));
-      } catch (error) {
-        if (error.status !== 404) throw error;
-        save({ runs: saved().runs.filter((run) => run.id !== id) }); // it has been erased
-      } finally {
-        this.composer.isBusy = false;
-      }
+  /** A session's runs take turns, so only the first unfinished one needs a stream. */
+  arrange() {
+    const unfinished = this.#turns.find((turn) => !turn.live.run.finished_at);
+    const current = unfinished ?? this.#turns.at(-1);
+    for (const turn of this.#turns) {
+      turn.isLatest = turn === this.#turns.at(-1);
+      if (turn === current || turn.live.run.finished_at) turn.begin();
     }
-    if (saved().unconfirmed && !this.signal.aborted) await this.#start(saved().unconfirmed);
+    if (current !== this.#current) {
+      this.#current = current;
+      this.panels.graph.rest();
+      for (const event of current.events) this.panels.graph.take(event);
+    }
+    this.panels.tracker.show(current.live.journal.entries(current.live.run.id));
+    this.composer.isBusy = Boolean(unfinished);
   }
 
-  #send(input) {
-    const { sessionId, stateful, improve, unconfirmed } = saved();
-    const session = stateful && { session_id: sessionId, max_turns: this.pipeline.max_turns };
-    const body = { agent: this.agent.name, input, stream: true, improve, user_id: me.user_id ?? me.name, ...session };
-    return this.#start(same(unconfirmed?.body, body) ? unconfirmed : { body, key: randomId() });
+  #page(cursor) {
+    return get("runs", { session_id: this.chat.session_id, user_id: chatUser(), limit: RUNS_AT_ONCE, cursor });
+  }
+
+  async #readLatest() {
+    const page = await this.#page().catch((error) => {
+      const again = action("button.small", {}, this.sync, "Load again");
+      put(this.#state, notice("warning", h("span", `This chat is not up to date. ${error.message}`), again));
+      throw error;
+    });
+    if (!this.#turnOf(page.data.at(-1))) this.#setEarlier(page.next_cursor);
+    this.#add(page.data);
+    put(this.#state, !this.#turns.length && this.#welcome());
+  }
+
+  async #readEarlier() {
+    const page = await this.#page(this.#earlierCursor);
+    this.thread.focus({ preventScroll: true });
+    this.#setEarlier(page.next_cursor);
+    this.#add(page.data);
+  }
+
+  #setEarlier(cursor) {
+    this.#earlierCursor = cursor;
+    this.#earlier.hidden = !cursor;
+  }
+
+  #turnOf(run) {
+    return this.#turns.find((turn) => turn.live.run.id === run?.id);
+  }
+
+  /** @param {Api["Run"][]} runs The newest first. */
+  #add(runs) {
+    // Another app's session of the same name is another conversation.
+    for (const run of runs.filter((each) => (each.app_id ?? "") === (this.chat.app_id ?? "")).toReversed()) {
+      const known = this.#turnOf(run);
+      if (known) {
+        known.live.heard(run);
+        continue;
+      }
+      const turn = new Turn(run, this);
+      const next = this.#turns.find((other) => Date.parse(other.live.run.created_at) > Date.parse(run.created_at));
+      this.#turns.splice(next ? this.#turns.indexOf(next) : this.#turns.length, 0, turn);
+      (next?.element ?? this.#state).before(turn.element);
+    }
+    if (this.#turns.length) this.arrange();
+    this.grew();
+  }
+
+  #welcome() {
+    const { name, description, kind } = this.agent;
+    if (kind === "model")
+      return empty(
+        "chat",
+        `Talk to ${name}`,
+        description || "Its tool calls, hand-offs and approvals appear here as they happen.",
+      );
+    const welcome = empty("runs", `Start ${name}`, `${description} This is a ${kind}. Give it text, or a JSON object.`);
+    const reuse = async () => {
+      const [latest] = (await get("runs", { agent: name, limit: RUNS_AT_ONCE })).data.filter((run) => !run.rollback_of);
+      if (!latest) throw new Error(`${name} has no earlier run.`);
+      this.composer.write(latest.input);
+    };
+    welcome.append(action("button.small", {}, reuse, "Copy the input of its latest run"));
+    return welcome;
+  }
+
+  #send(typed) {
+    const { stateful, improve, unconfirmed } = saved();
+    const isJson = this.agent.kind !== "model" && typeof typed === "string" && typed.trimStart().startsWith("{");
+    const { session_id, app_id } = this.chat;
+    const body = {
+      agent: this.agent.name,
+      input: isJson ? typedJson(typed, "The input") : typed,
+      stream: true,
+      improve,
+      user_id: chatUser(),
+      app_id,
+      session_id,
+      max_turns: stateful ? this.pipeline.max_turns : 0,
+    };
+    return this.#start(same(unconfirmed?.body, body) ? unconfirmed : { body, key: randomId() }, typed);
   }
 
   /** The request is saved first, with its key, so that a reload or a retry neither loses nor repeats it. */
-  async #start(request) {
+  async #start(request, typed = isObject(request.body.input) ? saved().draft : request.body.input) {
     save({ unconfirmed: request });
     const run = await post("runs", request.body, { headers: { "Idempotency-Key": request.key } }).catch((error) => {
       if (!error.isPassing) save({ unconfirmed: null });
       throw error;
     });
     if (this.signal.aborted) return;
-    save({
-      unconfirmed: null,
-      runs: [...saved().runs, { id: run.id, session_id: run.session_id, user_id: run.user_id }],
-    });
-    this.composer.clear(request.body.input);
-    this.#show(run);
-  }
-
-  #stop() {
-    return this.#turn && post(path`runs/${this.#turn.run.id}/cancel`);
-  }
-
-  #show(run) {
-    const turn = new Turn(run, this);
-    this.#turn?.supersede();
-    this.#turn = turn;
-    this.#feed = new EventFeed(run.id, (events) => this.#take(turn, events));
-    this.graph.rest();
-    this.tracker.rest();
-    this.welcome.remove();
-    this.thread.append(turn.element);
+    if (saved().spokenIn?.session_id !== run.session_id) tellSession("leave");
+    save({ unconfirmed: null, spokenIn: this.chat });
+    this.composer.clear(typed);
+    put(this.#state);
+    this.#add([run]);
     this.follower.keepUp({ always: true });
-    return this.#follow();
-  }
-
-  async #follow() {
-    this.composer.isBusy = true;
-    try {
-      await this.#feed.follow(this.signal);
-      if (!this.signal.aborted) await this.#turn.showFiles();
-    } catch (error) {
-      toast(error.message);
-    }
-    this.composer.isBusy = false;
-  }
-
-  #take(turn, events) {
-    steadily(() => {
-      turn.take(events);
-      this.grew();
-    });
-    for (const event of events) {
-      this.graph.take(event);
-      this.tracker.take(event);
-    }
-    this.tracker.draw();
-    this.log.take(events);
   }
 }

@@ -8,6 +8,7 @@ const STATES = {
   "run.started": ["running", "Working"],
   "model.started": ["running", "Thinking"],
   "model.finished": ["running", "Working"],
+  "model.retrying": ["waiting", "Retrying"],
   "tool.started": ["running", "Working"],
   "run.completed": ["completed", "Done"],
   "run.failed": ["failed", "Failed"],
@@ -17,7 +18,10 @@ const STATES = {
 export class AgentGraph {
   #nodes = new Map();
 
-  /** `agents` are those of the pipeline, and `described` those of /v1/agents. */
+  /**
+   * @param {Api["Pipeline"]["agents"]} agents
+   * @param {Api["Agent"][]} described
+   */
   constructor(root, agents, described) {
     this.agents = agents;
     this.described = described;
@@ -28,21 +32,23 @@ export class AgentGraph {
     for (const status of this.#nodes.values()) put(status, badge("idle"));
   }
 
+  /** @param {Api["RunEvent"]} event */
   take(event) {
     const state =
       event.type === "run.waiting"
         ? event.for.includes("approval")
-          ? ["pending", "Needs you"]
+          ? ["pending", "Needs a decision"]
           : ["waiting", "Waiting"]
         : STATES[event.type];
     if (!state) return;
     // A plugin's private sub-agent is known only once it runs.
     if (!this.#nodes.has(event.agent)) this.element.querySelector("ul").append(this.#node(event.agent));
-    put(this.#nodes.get(event.agent), badge(...state));
+    put(this.#nodes.get(event.agent), badge(state[0], state[1]));
   }
 
   #node(name) {
     if (this.#nodes.has(name)) return h("li", h("div.node.hint", `${name}, as above`));
+    /** @type {Partial<Api["PipelineAgent"]>} */
     const agent = own(this.agents, name) ?? { skills: [], mcps: [], sub_agents: [] };
     const tools =
       this.described.find((each) => each.name === name)?.tools.filter((tool) => tool.name !== "call_agent") ?? [];

@@ -6,19 +6,23 @@ import { Follower } from "./follower.js";
 
 const MOST_LINES = 300;
 
+/** @param {Api["RunEvent"]} event */
 export function describe(event) {
-  const [subject, what] = event.type.split(".");
-  if (event.error) return oneLine(event.error.message ?? event.error);
-  if (event.type === "model.finished")
-    return [`${count(tokens(event.usage))} tokens`, event.tools?.join(", ")].filter(Boolean).join(" → ");
-  if (event.type === "tool.started") return `${event.tool}(${argumentsLine(event.arguments)})`;
-  if (event.type === "tool.finished") return `${event.tool}: ${oneLine(event.result)}`;
-  if (subject === "approval")
-    return [event.tool, what === "requested" ? null : event.status, event.vote && `by ${event.vote.principal}`]
-      .filter(Boolean)
-      .join(" ");
-  if (event.type === "run.waiting") return `for ${event.for.join(", ")}`;
-  return oneLine(event.model ?? event.node ?? event.name ?? event.reason ?? event.from_worker ?? "");
+  if ("error" in event) return oneLine(typeof event.error === "string" ? event.error : event.error.message);
+  switch (event.type) {
+    case "model.finished":
+      return [`${count(tokens(event.usage))} tokens`, event.tools?.join(", ")].filter(Boolean).join(" → ");
+    case "tool.started":
+      return `${event.tool}(${argumentsLine(event.arguments)})`;
+    case "tool.finished":
+      return `${event.tool}: ${oneLine(event.result)}`;
+    case "run.waiting":
+      return `for ${event.for.join(", ")}`;
+  }
+  // An approval's status is left out: "It happened" has the status `rejected`.
+  if ("approval_id" in event && "tool" in event)
+    return [event.tool, "vote" in event && `by ${event.vote.principal}`].filter(Boolean).join(" ");
+  return oneLine(["model", "node", "name", "reason", "from_worker"].map((name) => event[name]).find(Boolean) ?? "");
 }
 
 export class EventLog {
@@ -40,13 +44,14 @@ export class EventLog {
     this.take([]);
   }
 
+  /** @param {Api["RunEvent"][]} events */
   take(events) {
     const sum = this.#sum;
     for (const event of events) {
       if (event.type === "model.finished") sum.models++;
       if (event.type === "tool.finished") sum.tools++;
       for (const name of ["input_tokens", "output_tokens", "cost_usd", "unpriced_calls"])
-        sum[name] += event.usage?.[name] ?? 0;
+        sum[name] += ("usage" in event && event.usage[name]) || 0;
     }
     put(
       this.#totals,
@@ -57,23 +62,28 @@ export class EventLog {
         ["Cost", cost(sum)],
       ]),
     );
-    this.#lines.append(
-      ...events
-        .filter((event) => event.type !== "model.delta")
-        .slice(-MOST_LINES)
-        .map(line),
-    );
+    // A chat's runs are read side by side, so an earlier run's events may come after a later one's.
+    for (const event of events.filter(({ type }) => type !== "model.delta").slice(-MOST_LINES)) {
+      let before = this.#lines.lastElementChild;
+      while (before && Number(before.getAttribute("data-at")) > Date.parse(event.at))
+        before = before.previousElementSibling;
+      this.#lines.insertBefore(line(event), before ? before.nextSibling : this.#lines.firstChild);
+    }
     while (this.#lines.children.length > MOST_LINES) this.#lines.firstChild.remove();
     this.#follower.keepUp();
   }
 }
 
+/** @param {Api["RunEvent"]} event */
 function line(event) {
   const subject = event.type.split(".")[0];
-  const kind = event.error || event.is_error ? "failed" : ({ approval: "wait", run: "parallel" }[subject] ?? subject);
+  const kind =
+    "error" in event || ("is_error" in event && event.is_error)
+      ? "failed"
+      : ({ approval: "wait", run: "parallel" }[subject] ?? subject);
   return h(
     "li",
-    { "data-kind": kind },
+    { "data-kind": kind, "data-at": Date.parse(event.at) },
     h("span.what", h("strong", event.type), h("span.clip", event.agent), h("time", clock(event.at))),
     h("span.clip", describe(event)),
   );

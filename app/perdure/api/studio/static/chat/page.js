@@ -1,33 +1,58 @@
 // Chat: the agents, the conversation and the events, side by side or, on a narrow screen, one at a time.
 import { get, getAll } from "../lib/api.js";
 import { h, put } from "../lib/dom.js";
+import { own } from "../lib/json.js";
 import { field, select, toggle } from "../ui/controls.js";
+import { empty, notice } from "../ui/states.js";
 import { Conversation } from "./conversation.js";
 import { AgentGraph } from "./graph.js";
 import { EventLog } from "./log.js";
-import { tellSessions } from "./presence.js";
-import { newConversation, save, saved } from "./saved.js";
+import { pastChats } from "./past.js";
+import { tellSession } from "./presence.js";
+import { chatQuery, newChat, save, saved } from "./saved.js";
 import { StepTracker } from "./tracker.js";
 
 const PANES = { talk: "Conversation", agents: "Agents", log: "Events" };
 
-export async function show({ signal }) {
+/** @param {Place} place */
+export async function show(place) {
+  if (place.part === "past") return pastChats(place);
   const [pipeline, agents] = await Promise.all([get("pipeline"), getAll("agents")]);
-  save({ ...newConversation(), stateful: pipeline.stateful, improve: pipeline.improvement_enabled, ...saved() });
+  if (!agents.length)
+    return empty("chat", "There is no agent to talk to", "None that your key may start is configured.");
+  save({ stateful: pipeline.stateful, improve: pipeline.improvement_enabled, ...saved() });
   const agentNamed = (name) => agents.find((agent) => agent.name === name);
-  const chosen = () => agentNamed(saved().agent) ?? agentNamed(pipeline.default_agent) ?? agents[0];
+  const usual = agentNamed(pipeline.default_agent) ?? agents[0];
+  const latestWith = (name) => own(saved().byAgent, name) ?? newChat(name);
   const panes = h("div.panes", { "data-showing": "talk" });
+  const picker = select(
+    agents.map(({ name }) => [name, name]),
+    null,
+    { onchange: () => goTo(latestWith(picker.value)) },
+  );
   let current = new AbortController();
 
-  function open() {
+  /** @param {import("./saved.js").Chat} wanted */
+  function open(wanted) {
     current.abort();
     current = new AbortController();
+    const agent = agentNamed(wanted.agent) ?? usual;
+    const chat = { ...wanted, agent: agent.name };
+    save({ open: chat, byAgent: { ...saved().byAgent, [agent.name]: chat } });
+    picker.value = agent.name;
     const panels = {
-      graph: new AgentGraph(chosen().name, pipeline.agents, agents),
+      graph: new AgentGraph(agent.name, pipeline.agents, agents),
       tracker: new StepTracker(),
       log: new EventLog(),
     };
-    const conversation = new Conversation(chosen(), pipeline, panels, AbortSignal.any([signal, current.signal]));
+    const conversation = new Conversation(
+      chat,
+      agent,
+      pipeline,
+      panels,
+      AbortSignal.any([place.signal, current.signal]),
+    );
+    const isGone = wanted.agent !== agent.name;
     put(
       panes,
       h(
@@ -38,28 +63,42 @@ export async function show({ signal }) {
         panels.tracker.element,
         settings(),
       ),
-      h("section.talk", conversation.thread, conversation.composer.element),
+      h(
+        "section.talk",
+        conversation.thread,
+        isGone &&
+          notice("warning", `${wanted.agent} can't be started from here, so a new message goes to ${agent.name}.`),
+        conversation.composer.element,
+      ),
       panels.log.element,
     );
   }
 
-  function startAfresh(changes) {
-    tellSessions("end");
-    save({ ...newConversation(), ...changes });
-    open();
+  /** The page stays, so that the picker keeps the focus. The chat that was open is one step back in the history. */
+  function goTo(chat) {
+    place.setQuery({ app: null, ...chatQuery(saved().open) });
+    history.pushState(history.state, "", location.hash);
+    place.setQuery({ app: null, ...chatQuery(chat) });
+    open(chat);
   }
 
-  open();
-  const picker = select(
-    agents.map(({ name }) => [name, name]),
-    chosen().name,
-    { onchange: () => startAfresh({ agent: picker.value }) },
-  );
+  function startAfresh() {
+    if (saved().spokenIn?.session_id === saved().open.session_id) {
+      tellSession("end");
+      save({ spokenIn: null });
+    }
+    goTo(newChat(picker.value));
+  }
+
+  const [session_id, agent, app_id] = ["session", "agent", "app"].map((name) => place.query.get(name));
+  if (session_id) open({ session_id, agent: agent ?? usual.name, app_id });
+  else open(agent ? latestWith(agent) : (saved().open ?? newChat(usual.name)));
   const head = h(
     "header",
     h("h1", "Chat"),
     field("Agent", picker),
-    h("button", { onclick: () => startAfresh() }, "New chat"),
+    h("a.button", { href: "#/chat/past" }, "Past chats"),
+    h("button", { onclick: startAfresh }, "New chat"),
   );
   return h("div.chat", head, paneButtons(panes), panes);
 }

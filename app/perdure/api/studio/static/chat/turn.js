@@ -1,57 +1,76 @@
-// One message and all that follows from it, built from its run's events. So a reload only has to replay them.
+// One message and all that follows from it. Its events say what came in which order, and its steps how each call ended.
 import { ApprovalCard } from "../inbox/card.js";
-import { steadily } from "../inbox/steady.js";
-import { get, getAll, path } from "../lib/api.js";
+import { get } from "../lib/api.js";
 import { h, put } from "../lib/dom.js";
+import { fileAddress } from "../lib/files.js";
 import { inputText, oneLine } from "../lib/format.js";
-import { asText } from "../lib/json.js";
 import { coalesced } from "../lib/timing.js";
+import { LiveRun } from "../runs/live-run.js";
+import { problemView, redraw, requestView } from "../runs/parts.js";
+import { relations, retryText, runLink, waitingLines, withRunLinks } from "../runs/standing.js";
 import { action } from "../ui/controls.js";
 import { icon } from "../ui/icons.js";
 import { Markdown } from "../ui/markdown.js";
-import { fileView, inputView } from "../ui/media.js";
+import { fileView } from "../ui/media.js";
+import { outcomeBadge } from "../ui/outcome.js";
 import { announce, notice } from "../ui/states.js";
+import { steadily } from "../ui/steady.js";
+import { valueView } from "../ui/values.js";
 import { ToolCard } from "./tool-card.js";
 
 export class Turn {
+  /** @type {Api["RunEvent"][]} All but the pieces of streamed text. */
+  events = [];
   #work = h("div.work");
   #files = h("div.files");
-  #ending = h("div", h("p.working", "Working"));
+  #ending = h("div.notices");
   #places = new Map();
   #replies = new Map();
   #changed = new Set();
-  #tools = new Map();
+  #lastTexts = new Map();
+  /** @type {Map<string, { show(entry: import("../runs/journal.js").Entry): void }>} */
+  #calls = new Map();
   #cards = new Map();
   #unsure = new Set();
-  #lastText = null;
+  /** @type {Map<string, Api["ModelRetryingEvent"] | Api["ToolRetryingEvent"]>} The calls that are being tried again. */
+  #retries = new Map();
+  #hasBegun = false;
+  #isLatest = false;
+  #announced;
 
-  /** `chat` has the page's `signal`, `grew()`, `resume(turn)` and `seenFiles`. */
+  /**
+   * @param {Api["Run"]} run
+   * @param {import("./conversation.js").Conversation} chat
+   */
   constructor(run, chat) {
-    this.run = run;
     this.chat = chat;
+    this.live = new LiveRun(run, chat.signal, { take: (events) => this.#take(events), draw: () => this.#draw() });
+    this.live.wantsActions = false;
+    this.#announced = run.finished_at;
     this.#places.set(run.id, this.#work);
     this.lookUpApprovals = coalesced(0, chat.signal, () => this.#lookUpApprovals());
-    const byline = h("p.byline", h("strong", run.agent), h("a", { href: path`#/runs/${run.id}` }, "View run"));
     this.element = h(
       "div.turn",
-      h("div.mine", h("span.unseen", "You said: "), inputView(run.input)),
-      byline,
+      h("div.mine", h("span.unseen", "You said: "), requestView(run)),
+      h("p.byline", h("strong", run.agent), runLink(run.id, "View run")),
       this.#work,
       this.#files,
       this.#ending,
     );
+    this.#drawEnding();
   }
 
-  take(events) {
-    for (const event of events) this.#take(event);
-    for (const reply of this.#changed) reply.view.show(reply.text);
-    this.#changed.clear();
-    if (this.#unsure.size) this.lookUpApprovals();
+  begin() {
+    if (!this.#hasBegun) this.live.follow();
+    this.#hasBegun = true;
   }
 
-  /** Only a session's latest run can go on. */
-  supersede() {
-    this.#ending.querySelector("button")?.remove();
+  /** Only the last message is offered a way to go on. */
+  set isLatest(isLatest) {
+    if (isLatest === this.#isLatest) return;
+    this.#isLatest = isLatest;
+    this.#drawEnding();
+    this.live.refresh();
   }
 
   /** Redraws the time that approvals have left. */
@@ -59,70 +78,108 @@ export class Turn {
     for (const { card } of this.#cards.values()) if (card?.isPending) steadily(() => card.update(card.approval));
   }
 
-  async showFiles() {
-    const { seenFiles } = this.chat;
-    const shown = [...this.element.querySelectorAll("[data-file]")].map((element) => element.dataset.file);
-    for (const file of await getAll(path`runs/${this.run.id}/files`)) {
-      const identity = `${this.run.session_id}/${file.name}/${file.size}`; // a session's runs inherit its files
-      if (!seenFiles.has(identity) && !shown.includes(file.path) && !file.name.startsWith("handoffs/"))
-        this.#files.append(fileView(file.path));
-      seenFiles.add(identity);
-    }
-    this.chat.grew();
+  /** @param {Api["RunEvent"][]} events */
+  #take(events) {
+    steadily(() => {
+      for (const event of events) this.#place(event);
+      for (const reply of this.#changed) reply.view.show(reply.text);
+      this.#changed.clear();
+      this.chat.grew();
+    });
+    if (this.#unsure.size) this.lookUpApprovals();
+    for (const event of events) if (event.type !== "model.delta") this.events.push(event);
+    this.chat.took(this, events);
   }
 
-  #take(event) {
+  /** @param {Api["RunEvent"]} event */
+  #place(event) {
     const place = this.#places.get(event.run_id) ?? this.#work;
-    const key = `${event.run_id}/${event.step}`;
-    if (event.type === "model.started") this.#say(key, place, () => "");
-    else if (event.type === "model.delta") this.#say(key, place, (text) => text + event.text);
-    else if (event.type === "model.finished") this.#say(key, place, () => event.text ?? "");
-    else if (event.type === "tool.started" && event.child_run_id) this.#handOff(event, place);
-    else if (["tool.started", "tool.finished"].includes(event.type)) this.#useTool(key, event, place);
-    else if (event.type.startsWith("approval.")) this.#ask(event.approval_id, place);
-    else if (event.type.startsWith("run.") && event.run_id === this.run.id) this.#progress(event);
-    if (event.type === "model.finished" && event.run_id === this.run.id) this.#lastText = event.text;
+    const key = `${event.run_id}/${"step" in event ? event.step : "output"}`;
+    if (event.type.endsWith(".finished") || event.type === "model.failed") this.#retries.delete(key);
+    switch (event.type) {
+      case "model.started":
+        return this.#say(key, place, () => "");
+      case "model.delta":
+        this.#retries.delete(key);
+        return this.#say(key, place, (text) => text + event.text);
+      case "model.finished":
+        this.#lastTexts.set(event.run_id, event.text);
+        return this.#say(key, place, () => event.text ?? "");
+      case "model.retrying":
+        this.#retries.set(key, event);
+        return this.#say(key, place, () => "");
+      case "tool.retrying":
+        return this.#retries.set(key, event);
+      case "tool.started":
+      case "step.started":
+      case "tool.finished":
+      case "step.finished":
+        this.live.journal.want(event.run_id);
+        if ("child_run_id" in event && !this.#places.has(event.child_run_id)) return this.#handOff(key, event, place);
+        if (this.#calls.has(key) || ("kind" in event && event.kind === "question")) return; // a question has its card
+        return this.#addCall(key, place);
+      case "node.started":
+        return this.live.journal.want(event.run_id);
+      case "run.queued":
+        return event.resumed && this.#retries.clear();
+      case "run.completed":
+        if (event.output == null || event.output === this.#lastTexts.get(event.run_id)) return;
+        if (typeof event.output === "string") return this.#say(key, place, () => event.output);
+        return place.append(h("div.output", valueView(event.output)));
+      default:
+        if (event.type.startsWith("approval.") && "approval_id" in event)
+          this.#ask(event.approval_id, event.run_id, place);
+    }
   }
 
   #say(key, place, change) {
-    const reply = this.#replies.get(key) ?? { text: "", view: new Markdown(this.run.id) };
+    const reply = this.#replies.get(key) ?? { text: "", view: new Markdown(this.live.run.id) };
     this.#replies.set(key, reply);
     reply.text = change(reply.text);
     if (reply.text && !reply.view.element.parentNode) place.append(reply.view.element);
     this.#changed.add(reply);
   }
 
-  #handOff(event, place) {
-    if (this.#places.has(event.child_run_id)) return;
-    const work = h("div.work");
+  #addCall(key, place) {
+    const card = new ToolCard();
+    this.#calls.set(key, card);
+    place.append(card.element);
+  }
+
+  /** @param {Api["ToolStartedEvent"] | Api["StepStartedEvent"]} event */
+  #handOff(key, event, place) {
+    const [work, status, why] = [h("div.work"), h("span"), h("div")];
     this.#places.set(event.child_run_id, work);
-    this.#tools.set(`${event.run_id}/${event.step}`, null);
-    const { agent = event.tool, prompt } = event.arguments; // a plugin's sub-agent has a tool of its own
+    /** @param {import("../runs/journal.js").Entry} entry */
+    const show = ({ outcome, step }) =>
+      redraw(status, outcome, () => {
+        put(why, outcome.tone === "danger" && notice("danger", step?.result ?? outcome.text));
+        return !["finished", "waiting", "running"].includes(outcome.code) && outcomeBadge(outcome);
+      });
+    this.#calls.set(key, { show });
+    // A plugin's sub-agent has a tool of its own.
+    const { agent = "tool" in event ? event.tool : event.name, prompt } = Object(event.arguments);
     place.append(
       h(
         "section.handoff",
-        h("p", icon("agent"), h("span", `${event.agent} hands off to `, h("strong", String(agent)))),
+        h("p", icon("agent"), h("span", `${event.agent} hands off to `, h("strong", String(agent))), status),
         prompt && h("p.hint", oneLine(inputText(prompt), 300)),
         work,
+        why,
       ),
     );
   }
 
-  #useTool(key, event, place) {
-    if (this.#tools.get(key) === null && !event.is_error) return; // a hand-off, whose answer is there already
-    if (!this.#tools.get(key)) place.append(this.#tools.set(key, new ToolCard(event)).get(key).element);
-    this.#tools.get(key).take(event);
-  }
-
-  #ask(id, place) {
+  #ask(id, runId, place) {
     if (!this.#cards.has(id)) this.#cards.set(id, { slot: place.appendChild(h("div")) });
     this.#unsure.add(id);
+    this.live.journal.want(runId);
   }
 
   async #lookUpApprovals() {
     for (const id of [...this.#unsure]) {
       this.#unsure.delete(id);
-      const approval = await get(path`approvals/${id}`).catch((error) => {
+      const approval = await get("approvals/{approval_id}", { approval_id: id }).catch((error) => {
         this.#unsure.add(id);
         throw error;
       });
@@ -137,29 +194,105 @@ export class Turn {
     }
   }
 
-  #progress(event) {
-    const offer = (tone, text, verb) =>
-      put(
-        this.#ending,
-        notice(
-          tone,
-          h("span", text),
-          action("button.small", {}, () => this.chat.resume(this), verb),
-        ),
-      );
-    if (event.type === "run.completed") {
-      put(this.#ending);
-      if (event.output != null && event.output !== this.#lastText)
-        this.#say("output", this.#work, () => asText(event.output));
-      announce(`${event.agent} says: ${oneLine(event.output ?? "", 500)}`);
-    } else if (event.type === "run.cancelled") offer("plain", "Stopped.", "Resume");
-    else if (event.error?.code === "max_iterations")
-      offer("warning", `${event.agent} has used all its turns, and has not finished.`, "Continue");
-    else if (event.type === "run.failed") offer("danger", event.error.message, "Try again");
-    else put(this.#ending, h("p.working", event.type === "run.waiting" ? "Waiting" : "Working"));
-
-    if (!["run.cancelled", "run.failed"].includes(event.type)) return;
-    announce(this.#ending.textContent);
-    for (const card of this.#tools.values()) card?.stop();
+  #draw() {
+    const { run, journal } = this.live;
+    steadily(() => {
+      for (const runId of journal.steps.keys())
+        for (const entry of journal.entries(runId)) this.#calls.get(`${runId}/${entry.seq}`)?.show(entry);
+      this.#drawFiles();
+      this.#drawEnding();
+      this.chat.arrange();
+      this.chat.grew();
+    });
+    if (!run.finished_at || run.finished_at === this.#announced) return;
+    this.#announced = run.finished_at;
+    announce(
+      run.status === "completed" ? `${run.agent} says: ${oneLine(run.output ?? "", 500)}` : this.#ending.textContent,
+    );
   }
+
+  #drawFiles() {
+    const files = this.live.files.filter((file) => !file.name.startsWith("handoffs/"));
+    const shownIn = (part) =>
+      new Map([...part.querySelectorAll("[data-file]")].map((each) => [each.dataset.file, each]));
+    const inText = shownIn(this.#work);
+    const others = files.filter((file) => !inText.has(file.path));
+    redraw(this.#files, others, () => others.map((file) => fileView(file.path)));
+    // A browser keeps showing the bytes that it first got from an address, and a resumed run may rewrite its file.
+    const shown = new Map([...inText, ...shownIn(this.#files)]);
+    for (const file of files) {
+      const address = new URL(fileAddress("media", file.path), document.baseURI);
+      address.searchParams.set("written_at", file.written_at);
+      const media = shown.get(file.path)?.querySelector("[src]");
+      if (media && media.getAttribute("src") !== address.href) media.setAttribute("src", address.href);
+    }
+  }
+
+  #drawEnding() {
+    const { live } = this;
+    const { run, journal, problem } = live;
+    const wantsActions = this.#isLatest && ["failed", "cancelled"].includes(run.status);
+    if (wantsActions && !live.wantsActions) live.refresh();
+    live.wantsActions = wantsActions;
+    const retry = wantsActions ? live.actions?.retry : null;
+    const retries = run.finished_at ? [] : [...this.#retries.values()];
+    const steps = [...journal.steps.values()].flat();
+    const inDoubt = steps.filter(
+      (step) => run.finished_at && !step.finished_at && ["may_finish", "cut_off"].includes(step.outcome.code),
+    );
+    const doubts = inDoubt.map(({ name, outcome }) => `${name}: ${outcome.text}`);
+    const state = [
+      run.status,
+      run.error,
+      run.waiting_for,
+      run.rolled_back_by,
+      retry,
+      retries,
+      doubts,
+      problem?.message,
+    ];
+    redraw(this.#ending, state, () => [
+      problemView(live),
+      relations(run),
+      doubts.map((text) => notice("warning", text)),
+      retries.map((event) => notice("warning", retryText(event))),
+      run.finished_at ? this.#stop(retry) : progress(run, retries.length > 0),
+    ]);
+  }
+
+  /** @param {Api["RunAction"] | null} retry */
+  #stop(retry) {
+    const { status, error, agent, id } = this.live.run;
+    if (status === "completed") return null;
+    const [tone, text, verb] = !error
+      ? ["plain", "Stopped.", "Resume"]
+      : error.code === "max_iterations"
+        ? ["warning", `${agent} has used all its turns, and has not finished.`, "Continue"]
+        : ["danger", error.message, "Try again"];
+    return [
+      notice(tone, h("span", text), retry?.allowed && action("button.small", {}, () => this.live.resume(), verb)),
+      retry?.message &&
+        retry.code !== "nothing_to_do" &&
+        h("p.hint", "It can't be resumed. ", withRunLinks(retry.message, id), "."),
+    ];
+  }
+}
+
+/** @param {Api["Run"]} run */
+function progress(run, isRetrying) {
+  const told = ["approval", "sub_agent", "worker", ...(isRetrying ? ["timer", "outage"] : [])];
+  const lines = waitingLines(
+    run.waiting_for.filter(({ kind }) => !told.includes(kind)),
+    run,
+  );
+  if (lines.length || isRetrying) return lines;
+  const kinds = run.waiting_for.map(({ kind }) => kind);
+  return h(
+    "p.working",
+    kinds.includes("approval")
+      ? "Waiting for a decision"
+      : kinds.includes("worker")
+        ? "Waiting for a worker"
+        : "Working",
+  );
 }

@@ -133,8 +133,6 @@ export const replace = (route, body, options) => request("PUT", route, { body, .
 /** @type {Write<"patch">} */
 export const patch = (route, body, options) => request("PATCH", route, { body, ...options });
 
-export const resumeRun = (id) => post("runs/{run_id}/resume", {}, { params: { run_id: id } });
-
 /**
  * The first `count` items of a list. The server ends a page of large items early, so this may take several requests.
  * @returns {Promise<ListPage>}

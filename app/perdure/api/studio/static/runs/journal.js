@@ -1,45 +1,73 @@
-// A run's steps and its sub-agents', with what only the events tell: waits, retries and takeovers.
-import { getAll, path } from "../lib/api.js";
+// The steps of a run and of its sub-agents: those that are stored, together with those that are only under way.
+import { getAll } from "../lib/api.js";
+import { RunActivity } from "./activity.js";
 
-const isOpen = (step) => step.status === "started" || step.status === "waiting";
-const MISHAPS = [
-  "run.taken_over",
-  "model.retrying",
-  "tool.retrying",
-  "model.failed",
-  "output.invalid",
-  "guard.decided",
-];
+/**
+ * @typedef {import("./activity.js").Activity} Activity
+ * @typedef {import("./activity.js").Span} Span
+ *
+ * @typedef {object} Entry One step, from the journal, the events or both.
+ * @property {string} runId
+ * @property {number} [seq]
+ * @property {string} kind
+ * @property {string} name
+ * @property {any} [arguments]
+ * @property {number} [turn]
+ * @property {string} [childId]
+ * @property {Api["Step"]} [step]
+ * @property {Api["OutcomeText"]} outcome
+ * @property {Span[]} spans When it was at work.
+ * @property {number} from
+ * @property {number} [to] It has none while it goes on.
+ */
+
+/** @type {(code: string, label: string, tone: Api["OutcomeText"]["tone"]) => Api["OutcomeText"]} */
+const said = (code, label, tone) => ({ code, label, tone, text: "" });
+// The server words every stored step. These are for what it has not stored.
+const UNSTORED = {
+  running: said("running", "Running", "active"),
+  waiting: said("paused", "Paused", "neutral"),
+  stopped: said("stopped", "Stopped", "neutral"),
+  ended: said("finished", "Finished", "success"),
+  failed: said("failed", "Failed", "danger"),
+};
 
 export class Journal {
-  /** By run id, for the runs whose steps have been asked for. */
+  /** @type {Map<string, Api["Step"][]>} By run id, for the runs whose steps have been asked for. */
   steps = new Map();
-  /** By run id. */
-  mishaps = new Map();
-  /** By approval id, its `from` and `to`. */
-  waits = new Map();
+  /** The time of the latest event, by the server's clock. */
+  latest = 0;
+  /** @type {Map<string, RunActivity>} */
+  #activities = new Map();
+  #ends = new Map();
   #stale = new Set();
 
   async load(runId) {
     const known = this.steps.get(runId) ?? [];
-    // A finished step never changes, so only the rest is read again.
-    const firstOpen = known.findIndex((step) => step.status !== "finished");
-    const gap = known.findIndex((step, index) => index > 0 && step.seq !== known[index - 1].seq + 1);
-    const kept = known.slice(0, Math.min(...[firstOpen, gap, known.length].filter((index) => index >= 0)));
-    const rest = await getAll(path`runs/${runId}/steps`, { cursor: kept.at(-1)?.seq });
+    // A finished step never changes, so the reading starts at the first step that is open or that only an event told of.
+    const open = new Set([...this.activityOf(runId).places, ...known.map((step) => step.seq)]);
+    for (const step of known) if (step.status === "finished") open.delete(step.seq);
+    const first = [...open].reduce((lowest, seq) => Math.min(lowest, seq), Infinity);
+    const kept = known.filter((step) => step.seq < first);
+    const rest = await getAll("runs/{run_id}/steps", { run_id: runId, cursor: kept.at(-1)?.seq.toString() });
     this.steps.set(runId, [...kept, ...rest]);
   }
 
+  /** The next `catchUp` reads this run's steps, and they are kept up to date from then on. */
+  want(runId) {
+    if (!this.steps.has(runId)) this.steps.set(runId, []);
+    this.#stale.add(runId);
+  }
+
+  /** @param {Api["RunEvent"]} event */
   note(event) {
-    if (this.steps.has(event.run_id)) this.#stale.add(event.run_id);
-    if (MISHAPS.includes(event.type)) {
-      if (!this.mishaps.has(event.run_id)) this.mishaps.set(event.run_id, []);
-      this.mishaps.get(event.run_id).push(event);
-    }
-    if (event.type === "approval.requested") this.waits.set(event.approval_id, { from: Date.parse(event.at) });
-    else if (event.type.startsWith("approval.") && event.status !== "pending" && this.waits.has(event.approval_id)) {
-      this.waits.get(event.approval_id).to = Date.parse(event.at);
-    }
+    this.latest = Math.max(this.latest, Date.parse(event.at));
+    this.activityOf(event.run_id).take(event);
+    // The step that started a sub-agent shows what the sub-agent has spent so far.
+    for (const runId of [event.run_id, ...event.parents]) if (this.steps.has(runId)) this.#stale.add(runId);
+    if (event.type === "run.queued") this.#ends.delete(event.run_id);
+    if (["run.completed", "run.failed", "run.cancelled"].includes(event.type))
+      this.#ends.set(event.run_id, Date.parse(event.at));
   }
 
   async catchUp() {
@@ -52,72 +80,106 @@ export class Journal {
     }
   }
 
-  /** The waterfall's rows. `expanded` holds the ids of the sub-agents' runs to show; an open step lasts until `now`. */
-  rows(runId, expanded, now, depth = 0) {
-    const rows = [];
-    const steps = this.steps.get(runId) ?? [];
-    const takeovers = (this.mishaps.get(runId) ?? []).filter((event) => event.type === "run.taken_over");
-    const addTakeovers = (before) => {
-      while (takeovers.length && Date.parse(takeovers[0].at) <= before) {
-        const event = takeovers.shift();
-        rows.push({
-          key: `event-${event.id}`,
-          kind: "takeover",
-          label: "Taken over",
-          event,
-          depth,
-          from: Date.parse(event.at),
-          to: Date.parse(event.at),
-        });
-      }
-    };
-    for (const [key, together] of Map.groupBy(steps, (step) =>
-      step.turn == null ? `step-${step.seq}` : `turn-${step.turn}`,
-    )) {
-      const isGroup = together.length > 1;
-      const members = together.map((step) => this.#row(runId, step, now, depth + Number(isGroup)));
-      const from = Math.min(...members.map((row) => row.from));
-      addTakeovers(from);
-      if (isGroup) {
-        const to = Math.max(...members.map((row) => row.to));
-        rows.push({
-          key: `${runId}/${key}`,
-          kind: "parallel",
-          label: `${members.length} calls in parallel`,
-          members,
-          depth,
-          from,
-          to,
-        });
-      }
-      for (const row of members) {
-        rows.push(row);
-        if (expanded.has(row.step.child_run_id))
-          for (const inner of this.rows(row.step.child_run_id, expanded, now, row.depth + 1)) rows.push(inner);
-      }
-    }
-    addTakeovers(Infinity);
-    return rows;
+  activityOf(runId) {
+    if (!this.#activities.has(runId)) this.#activities.set(runId, new RunActivity());
+    return this.#activities.get(runId);
   }
 
-  #row(runId, step, now, depth) {
-    const to = step.finished_at ? Date.parse(step.finished_at) : isOpen(step) ? now : Date.parse(step.started_at);
-    const asked = this.waits.get(step.approval_id);
-    const isWait =
-      step.kind === "tool" &&
-      (step.status === "waiting" || ["sleep", "wait_for_signal", "ask_human"].includes(step.name));
-    const kind = step.child_run_id ? "agent" : isWait ? "wait" : step.kind === "tool" ? "tool" : "model";
+  /** When any run of the tree was at work, whether or not its steps have been read. */
+  get spans() {
+    return [...this.#activities.values()].flatMap((activity) => activity.spans);
+  }
+
+  get takeovers() {
+    const incidents = [...this.#activities.values()].flatMap((activity) => activity.incidents);
+    return incidents.filter((event) => event.type === "run.taken_over").length;
+  }
+
+  /** The ids of the runs that have an unfinished step with this outcome. */
+  runsWith(code) {
+    /** @param {Api["Step"]} step */
+    const matches = (step) => !step.finished_at && step.outcome.code === code;
+    return [...this.steps].filter(([, steps]) => steps.some(matches)).map(([runId]) => runId);
+  }
+
+  /** @returns {Entry[]} In the journal's order, with a graph's nodes where they began. */
+  entries(runId) {
+    const { steps: activities, nodes } = this.activityOf(runId);
+    const stored = new Map((this.steps.get(runId) ?? []).map((step) => [step.seq, step]));
+    const unmatched = new Set(nodes);
+    const entries = [...new Set([...stored.keys(), ...activities.keys()])]
+      .sort((one, other) => one - other)
+      .map((seq) => {
+        const step = stored.get(seq);
+        return this.#entry(runId, step, step?.kind === "node" ? takeVisit(unmatched, step) : activities.get(seq));
+      });
+    const visits = [...unmatched].map((node) => this.#entry(runId, undefined, node));
+    const merged = entries.flatMap((entry) => {
+      const later = visits.findIndex((visit) => visit.from > entry.from);
+      return [...visits.splice(0, later < 0 ? visits.length : later), entry];
+    });
+    return [...merged, ...visits];
+  }
+
+  /**
+   * @param {Api["Step"] | undefined} step
+   * @param {Activity | undefined} activity
+   * @returns {Entry}
+   */
+  #entry(runId, step, activity) {
+    const spans = activity?.spans ?? [];
+    if (!step) {
+      // The journal is read a moment after the events, and only it knows how a call ended.
+      const isUnread = activity.seq && ["ended", "failed"].includes(activity.state);
+      const outcome = UNSTORED[isUnread ? "running" : activity.state];
+      return { ...activity, runId, outcome, spans, from: spans[0].from, to: spans.at(-1).to };
+    }
+    const from = Math.min(Date.parse(step.started_at), spans[0]?.from ?? Infinity);
+    // A stored step says nothing of an attempt that needs no intent, such as a model call that is tried again.
+    const isRunning = activity?.state === "running" && step.status !== "finished";
+    const ended = step.finished_at ? Date.parse(step.finished_at) : this.#ends.get(runId);
+    // A summary and a nested node have no event at their start.
+    const wasAllWork = !activity && step.kind !== "tool" && !step.approval_id && ended && !step.waiting_for;
     return {
-      key: `${runId}/${step.seq}`,
-      label: step.child_run_id
-        ? String(step.arguments?.agent ?? step.name)
-        : ["model", "tool"].includes(step.kind)
-          ? step.name
-          : step.kind,
-      wait: asked && { from: asked.from, to: asked.to ?? to },
-      from: Math.min(Date.parse(step.started_at), asked?.from ?? Infinity),
-      hasFailed: step.is_error || step.status === "failed",
-      ...{ kind, runId, step, depth, to },
+      runId,
+      step,
+      seq: step.seq,
+      kind: step.kind,
+      name: step.name,
+      arguments: step.arguments,
+      turn: step.turn,
+      childId: step.child_run_id,
+      outcome: isRunning && step.outcome.code !== "may_finish" ? UNSTORED.running : step.outcome,
+      spans: wasAllWork && ["model", "summary", "node"].includes(step.kind) ? [{ from, to: ended }] : spans,
+      from,
+      to: isRunning || step.outcome.code === "may_finish" ? undefined : ended && Math.max(from, ended),
     };
   }
 }
+
+/**
+ * A node that may write has a step as well as its events. They are matched by name and time.
+ * @param {Set<Activity>} visits
+ * @param {Api["Step"]} step
+ */
+function takeVisit(visits, step) {
+  const distance = (visit) => Math.abs(visit.spans[0].from - Date.parse(step.started_at));
+  const named = [...visits].filter((visit) => visit.name === step.name);
+  const nearest = named.reduce((best, visit) => (distance(visit) < distance(best) ? visit : best), named[0]);
+  visits.delete(nearest);
+  return nearest;
+}
+
+/** @param {Entry} entry */
+export const titleOf = ({ kind, name, childId, arguments: given }) => {
+  if (childId) return String(given?.agent ?? name); // a plugin's sub-agent has a tool of its own
+  const titles = {
+    summary: "Summary of the conversation",
+    question: "Question",
+    signal: `Signal ${name}`,
+    sleep: "Sleep",
+    rollback: "List the writes",
+    settlement: `Check on ${name}`,
+  };
+  return titles[kind] ?? name;
+};

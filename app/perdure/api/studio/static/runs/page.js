@@ -1,4 +1,9 @@
+import { BATCHES, batchesView } from "./batches.js";
 import { listView } from "./list.js";
 import { runView } from "./run.js";
 
-export const show = (place) => (place.part ? runView(decodeURIComponent(place.part), place.signal) : listView(place));
+/** @param {Place} place */
+export function show(place) {
+  if (place.address.startsWith(BATCHES)) return batchesView(place);
+  return place.part ? runView(place, decodeURIComponent(place.part)) : listView(place);
+}

@@ -1,19 +1,35 @@
-// The waterfall's time axis. Drawn true, three days of waiting would leave no room for the work around them.
+// The waterfall's time axis. Work is always drawn to scale. Time in which nothing was at work is drawn shorter
+// if it is long, since three days of waiting would leave no room for the work around them.
 
-const SHORTEST_CAP_MS = 2000;
-const TIMES_THE_USUAL = 4;
+const SHORTEST_LONG_WAIT_MS = 1000;
+const SHARE_OF_THE_WORK = 0.25;
 
-/** `at(time)` is between 0 and 1 for any of these times. */
-export function timeScale(times) {
-  const points = [...new Set(times)].sort((one, other) => one - other);
-  const gaps = points.slice(1).map((time, index) => time - points[index]);
-  const usual = gaps.toSorted((one, other) => one - other)[Math.floor((gaps.length - 1) * 0.8)] ?? 0;
-  const cap = Math.max(SHORTEST_CAP_MS, usual * TIMES_THE_USUAL);
-  const places = new Map([[points[0], 0]]);
-  let length = 0;
-  gaps.forEach((gap, index) => {
-    length += Math.min(gap, cap);
-    places.set(points[index + 1], length);
-  });
-  return { at: (time) => places.get(time) / (length || 1), isShortened: gaps.some((gap) => gap > cap) };
+/** `work` has the spans in which something was at work. `at(time)` is between 0 and 1, from `start` to `end`. */
+export function timeScale(start, end, work) {
+  const stretches = [];
+  let reached = start;
+  const add = (to, isIdle) => {
+    if (to > reached) stretches.push({ from: reached, ms: to - reached, isIdle, place: 0, length: 0 });
+    reached = Math.max(reached, to);
+  };
+  for (const span of work.toSorted((one, other) => one.from - other.from)) {
+    add(Math.min(span.from, end), true);
+    add(Math.min(span.to ?? end, end), false);
+  }
+  add(end, true);
+
+  const worked = stretches.reduce((sum, stretch) => sum + (stretch.isIdle ? 0 : stretch.ms), 0);
+  const long = Math.max(SHORTEST_LONG_WAIT_MS, worked * SHARE_OF_THE_WORK);
+  let total = 0;
+  for (const stretch of stretches) {
+    stretch.place = total;
+    // A longer wait is still drawn longer than a shorter one.
+    stretch.length = stretch.isIdle && stretch.ms > long ? long * (1 + Math.log(stretch.ms / long) / 2) : stretch.ms;
+    total += stretch.length;
+  }
+  const at = (time) => {
+    const stretch = stretches.findLast((each) => each.from <= time);
+    return stretch ? (stretch.place + stretch.length * Math.min(1, (time - stretch.from) / stretch.ms)) / total : 0;
+  };
+  return { at, isShortened: stretches.some((stretch) => stretch.length < stretch.ms) };
 }

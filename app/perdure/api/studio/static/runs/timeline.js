@@ -1,14 +1,16 @@
 // The waterfall, with the chosen step beside it or, on a narrow screen, over it.
-import { h, put } from "../lib/dom.js";
+import { h } from "../lib/dom.js";
 import { plural } from "../lib/format.js";
-import { same } from "../lib/json.js";
 import { openDialog } from "../ui/dialog.js";
 import { toast } from "../ui/states.js";
-import { stepView } from "./step.js";
+import { redraw } from "./parts.js";
+import { isProblem, rowsOf } from "./rows.js";
+import { timeScale } from "./scale.js";
+import { isKept, stepView } from "./step.js";
 import { Waterfall } from "./waterfall.js";
 
 const EXPANDED_UNASKED = 8;
-const LEGEND = { model: "Model", tool: "Tool", agent: "Sub-agent", wait: "Waiting", failed: "Error" };
+const LEGEND = { model: "Model", tool: "Tool", node: "Node", agent: "Sub-agent", wait: "Waiting", failed: "Error" };
 
 export class Timeline {
   #expanded = new Set();
@@ -19,21 +21,29 @@ export class Timeline {
     { "aria-label": "Chosen step" },
     h("p.muted", "Choose a step to see what went in and what came out."),
   );
-  #detailed = null;
+  /** @type {HTMLElement | null} The chosen step's dialog, on a narrow screen. */
+  #opened = null;
   #nextError = h("button.small", { onclick: () => this.#goToNextError() }, "Next error");
   #waterfall = new Waterfall({
-    select: (row) => this.#describe(row),
-    open: (row) => this.#detail.offsetParent || openDialog(row.label, stepView(row, this.journal, this.run)),
+    select: () => this.#describe(),
+    open: (row) => {
+      if (this.#detail.offsetParent) return;
+      this.#opened = h("div");
+      openDialog(row.label, this.#opened);
+      this.#describe();
+    },
     expand: (row, isWanted) =>
-      this.#expand(row.step.child_run_id, isWanted).then(
-        () => this.#draw(),
+      this.#expand(row.entry.childId, isWanted).then(
+        () => this.draw(),
         (error) => toast(error.message),
       ),
-    isExpanded: (row) => this.#expanded.has(row.step.child_run_id),
+    isExpanded: (row) => this.#expanded.has(row.entry.childId),
+    isKept: (row) => isKept(row.entry, this.live.run),
   });
 
-  constructor(journal) {
-    this.journal = journal;
+  /** @param {import("./live-run.js").LiveRun} live */
+  constructor(live) {
+    this.live = live;
     const legend = h(
       "ul.legend",
       { "aria-hidden": "true" },
@@ -43,43 +53,57 @@ export class Timeline {
     this.element = h("div.timeline", h("section.card.flush", bar, this.#waterfall.element, legend), this.#detail);
   }
 
-  async show(run) {
-    this.run = run;
-    const children = [...this.journal.steps.values()].flat().flatMap((step) => step.child_run_id ?? []);
+  /** The first few sub-agents are shown open. One whose steps can't be read stays closed, to be opened by hand. */
+  async expandNewAgents() {
+    const children = [...this.live.journal.steps.values()].flat().flatMap((step) => step.child_run_id ?? []);
     const unmet = children.filter((id) => !this.#met.has(id)).slice(0, Math.max(0, EXPANDED_UNASKED - this.#met.size));
-    await Promise.all(unmet.map((id) => this.#expand(id, true)));
-    this.#draw();
+    await Promise.allSettled(unmet.map((id) => this.#expand(id, true)));
+  }
+
+  draw() {
+    const { run, journal } = this.live;
+    const hasEnded = run.finished_at && !journal.runsWith("may_finish").length;
+    const now = Math.max(hasEnded ? Date.parse(run.finished_at) : Date.now(), journal.latest);
+    const rows = rowsOf(journal, run.id, this.#expanded, now);
+    const start = rows.reduce((earliest, row) => Math.min(earliest, row.from), now);
+    const end = rows.reduce((latest, row) => Math.max(latest, row.to), start);
+    const scale = timeScale(start, end, [...journal.spans, ...rows.flatMap((row) => row.work)]);
+    const steps = rows.filter((row) => row.entry).length;
+    this.#waterfall.show(rows, scale);
+    this.#caption.textContent = steps
+      ? `${plural(steps, "step")}${scale.isShortened ? " · long waits are drawn shorter" : ""}`
+      : hasEnded
+        ? "No steps"
+        : "None so far";
+    this.#nextError.hidden = !rows.some(isProblem);
+    this.#describe();
   }
 
   async #expand(runId, isWanted) {
-    if (isWanted && !this.journal.steps.has(runId)) await this.journal.load(runId);
+    const { journal } = this.live;
     this.#met.add(runId);
+    if (isWanted && !journal.steps.has(runId)) {
+      await journal.load(runId);
+      journal.want(runId); // an event may have come while they were being read
+      if (!this.live.run.finished_at) this.live.refresh();
+    }
     this.#expanded[isWanted ? "add" : "delete"](runId);
   }
 
-  #draw() {
-    const now = this.run.finished_at ? Date.parse(this.run.finished_at) : Date.now();
-    const rows = this.journal.rows(this.run.id, this.#expanded, now);
-    const steps = rows.filter((row) => row.step).length;
-    this.#waterfall.show(rows);
-    this.#caption.textContent = steps
-      ? `${plural(steps, "step")}${this.#waterfall.scale.isShortened ? " · long waits are drawn shorter" : ""}`
-      : "None so far";
-    this.#nextError.hidden = !rows.some((row) => row.hasFailed);
-    if (this.#waterfall.selected) this.#describe(this.#waterfall.selected);
-  }
-
-  #describe(row) {
-    const state = [row.key, row.step?.status, row.wait?.from, this.journal.mishaps.get(row.runId)?.length];
-    if (same(state, this.#detailed)) return; // someone may be reading or selecting it
-    this.#detailed = state;
-    put(this.#detail, h("h2", row.label), stepView(row, this.journal, this.run));
+  #describe() {
+    const [row, { journal, actions }] = [this.#waterfall.selected, this.live];
+    if (!row) return;
+    const { outcome, step, to, runId, spans } = row.entry ?? {};
+    const incidents = runId && journal.activityOf(runId).incidents.length;
+    const state = [row.key, outcome, step?.status, step?.child_usage, to, spans, incidents, actions?.fork.allowed];
+    redraw(this.#detail, state, () => [h("h2", row.label), stepView(row, this.live)]);
+    if (this.#opened?.isConnected) redraw(this.#opened, state, () => stepView(row, this.live));
   }
 
   #goToNextError() {
     const { rows, selected } = this.#waterfall;
     const from = rows.indexOf(selected);
-    const next = rows.findIndex((row, index) => row.hasFailed && index > from);
-    this.#waterfall.select(next < 0 ? rows.findIndex((row) => row.hasFailed) : next);
+    const next = rows.findIndex((row, index) => isProblem(row) && index > from);
+    this.#waterfall.select(next < 0 ? rows.findIndex(isProblem) : next);
   }
 }

@@ -2,23 +2,37 @@
 import { h, put, uniqueId } from "../lib/dom.js";
 import { argumentsLine, duration } from "../lib/format.js";
 import { icon } from "../ui/icons.js";
-import { timeScale } from "./scale.js";
+import { outcomeBadge } from "../ui/outcome.js";
+import { isProblem, timeAtWork, timeWaited } from "./rows.js";
+
+/** @typedef {import("./rows.js").Row} Row */
 
 const ROW_PX = 36;
 const WINDOW_ROWS = 50;
 const SPARE_ROWS = 10;
-const ICONS = { model: "model", tool: "tool", agent: "agent", wait: "clock", parallel: "parallel", takeover: "alert" };
+const ICONS = {
+  model: "model",
+  tool: "tool",
+  node: "runs",
+  agent: "agent",
+  wait: "clock",
+  parallel: "parallel",
+  takeover: "alert",
+};
 const MOVES = { ArrowDown: 1, ArrowUp: -1, PageDown: 15, PageUp: -15, End: Infinity, Home: -Infinity };
 
 export class Waterfall {
+  /** @type {Row[]} */
   rows = [];
-  scale = timeScale([]);
+  #scale = null;
+  #isPressed = false;
   #id = uniqueId();
+  #held = null;
   #key = null;
   #first = 0;
   #canvas = h("div.canvas", { role: "none" });
 
-  /** `on` has `select(row)`, `open(row)`, `expand(row, isWanted)` and `isExpanded(row)`. */
+  /** `on` has `select(row)`, `open(row)`, `expand(row, isWanted)`, `isExpanded(row)` and `isKept(row)`. */
   constructor(on) {
     this.on = on;
     this.element = h("div.waterfall", { role: "tree", "aria-label": "Steps", tabindex: 0 }, this.#canvas);
@@ -27,15 +41,22 @@ export class Waterfall {
     });
     this.element.addEventListener("keydown", (event) => this.#press(event));
     this.element.addEventListener("click", (event) => this.#click(event));
+    this.element.addEventListener("pointerdown", () => this.#holdUntilRelease());
   }
 
   get selected() {
     return this.rows.find((row) => row.key === this.#key);
   }
 
-  show(rows) {
+  show(rows, scale) {
+    // A row that is replaced between a press and its release would get no click.
+    if (this.#isPressed) {
+      this.#held = [rows, scale];
+      return;
+    }
+    this.#held = null;
     this.rows = rows;
-    this.scale = timeScale(rows.flatMap((row) => [row.from, row.to, ...Object.values(row.wait ?? {})]));
+    this.#scale = scale;
     this.#canvas.style.height = `${rows.length * ROW_PX}px`;
     this.#draw();
   }
@@ -50,6 +71,20 @@ export class Waterfall {
       );
     this.#draw();
     this.on.select(this.rows[index]);
+  }
+
+  #holdUntilRelease() {
+    const press = new AbortController();
+    const release = () => {
+      press.abort();
+      setTimeout(() => {
+        this.#isPressed = false;
+        if (this.#held) this.show(this.#held[0], this.#held[1]);
+      });
+    };
+    this.#isPressed = true;
+    for (const type of ["pointerup", "pointercancel", "contextmenu"])
+      addEventListener(type, release, { signal: press.signal });
   }
 
   #firstInView() {
@@ -69,11 +104,16 @@ export class Waterfall {
     else this.element.removeAttribute("aria-activedescendant");
   }
 
+  /** @param {Row} row */
   #row(row, index) {
     const bar = (name, { from, to }) =>
       h(`i.${name}`, {
-        style: { left: `${this.scale.at(from) * 100}%`, width: `${(this.scale.at(to) - this.scale.at(from)) * 100}%` },
+        style: {
+          left: `${this.#scale.at(from) * 100}%`,
+          width: `${(this.#scale.at(to) - this.#scale.at(from)) * 100}%`,
+        },
       });
+    const { entry } = row;
     const isAgent = row.kind === "agent";
     const attributes = {
       id: `${this.#id}-${index}`,
@@ -83,23 +123,28 @@ export class Waterfall {
       "aria-setsize": this.rows.length,
       "aria-selected": String(row.key === this.#key),
       "aria-expanded": isAgent && String(this.on.isExpanded(row)),
-      "data-kind": row.hasFailed ? "failed" : row.kind,
+      "data-kind": isProblem(row) ? "failed" : row.kind,
       "data-index": index,
       style: { top: `${index * ROW_PX}px`, "--depth": Math.min(row.depth, 6) },
     };
-    const note = row.step?.waiting_for
-      ? `waiting for ${row.step.waiting_for}`
-      : row.step?.kind === "tool" && !isAgent && argumentsLine(row.step.arguments);
+    const hasWaited = timeWaited(row) > 0;
+    const work = row.work.length || hasWaited ? row.work : [row];
+    const note = row.kind === "tool" || entry?.kind === "question" ? argumentsLine(entry.arguments) : "";
     return h(
       "div.step",
       attributes,
       h(
         "span.name",
-        h(isAgent ? "span.twist" : "span", icon(isAgent ? "next" : row.hasFailed ? "alert" : ICONS[row.kind])),
-        h("span.clip", row.label, row.hasFailed && h("span.unseen", " failed"), note && h("span.hint", ` ${note}`)),
+        h(isAgent ? "span.twist" : "span", icon(isAgent ? "next" : isProblem(row) ? "alert" : ICONS[row.kind])),
+        h("span.clip", row.label, note ? h("span.hint", ` ${note}`) : null),
+        entry && entry.outcome.code !== "finished" && outcomeBadge(entry.outcome),
       ),
-      h("span.track", bar("bar", row), row.wait && bar("waited", row.wait)),
-      h("span.hint", row.kind === "takeover" ? "" : duration(row.to - row.from)),
+      h(
+        "span.track",
+        hasWaited && bar("waited", row),
+        work.map((span) => bar("bar", span)),
+      ),
+      h("span.hint", entry && this.on.isKept(row) ? "kept" : timeShown(row)),
     );
   }
 
@@ -123,4 +168,13 @@ export class Waterfall {
     else return;
     event.preventDefault();
   }
+}
+
+/**
+ * A call shows how long it ran, without the time for which it waited.
+ * @param {Row} row
+ */
+function timeShown(row) {
+  if (row.work.length) return duration(timeAtWork(row));
+  return ["agent", "wait", "parallel"].includes(row.kind) ? duration(row.to - row.from) : "";
 }
