@@ -99,6 +99,7 @@ def test_a_sign_in_link_is_of_no_use_from_the_history(page, tenant, visit):
     page.keyboard.type("bob")
     page.keyboard.press("Enter")
     link = page.get_by_label("Sign-in link").input_value()
+    page.keyboard.press("Enter")  # a second Enter must not close the only view of the key
     key = page.get_by_label("Key", exact=True).input_value()
     assert key not in link
     assert body_of(tenant.api.get("/v1/me", headers={"Authorization": f"Bearer {key}"}))["name"] == "bob"

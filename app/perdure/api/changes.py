@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, Integer, Select, Text, bindparam, cast, func, literal, select, union_all
+from sqlalchemy import ColumnElement, Integer, Select, Text, bindparam, cast, func, literal, select, text, union_all
 
 from perdure.db.database import Database
 from perdure.db.scope import BOUND, Scope
@@ -47,7 +47,10 @@ def _latest(scope: Scope, *columns: Any, most: int = _LATEST) -> Select[Any]:
 
 def _sources(scope: Scope) -> Iterator[tuple[str, Select[Any]]]:
     """Yield each kind with the rows that its mark summarises. Every query must be bounded and use an index."""
-    tenant, top_level = Scope(scope.tenant), runs.c.parent_id.is_(None)
+    tenant = Scope(scope.tenant)
+    top_level: ColumnElement[bool] = runs.c.parent_id.is_(None)
+    if scope.user_id is not None:
+        top_level &= text("perdure_runs.user_id <> ''")  # the index of a user's runs is used only with this
     # Whatever happens to an approval is in the audit trail.
     yield "approvals audit", _latest(scope, audit.audit.c.erased_at)
     for condition in (approvals.c.status == "pending", approvals.c.indexed_as != approvals.c.status):
@@ -102,7 +105,7 @@ async def read_marks(database: Database, scope: Scope) -> Marks:
     for row in await database.all(_statement(bool(of_user)), parameters | of_user):
         for kind in row["kinds"].split():
             summaries[kind] = f"{summaries.get(kind, '')}{row['summary']}\n"
-    return {kind: hashlib.blake2b(text.encode(), digest_size=8).hexdigest() for kind, text in summaries.items()}
+    return {kind: hashlib.blake2b(each.encode(), digest_size=8).hexdigest() for kind, each in summaries.items()}
 
 
 def visible_to(who: Principal, marks: Marks) -> Marks:

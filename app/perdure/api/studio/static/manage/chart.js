@@ -14,7 +14,8 @@ export function barChart(title, points, format, kind) {
   const peak = points.reduce((best, point) => (point.value > best.value ? point : best));
   const top = ceiling(peak.value);
   const reading = (point) => `${dayName(point.day)}: ${format(point.value)}`;
-  const readout = h("span.hint", `Highest on ${reading(peak)}`);
+  const summary = peak.value ? `Highest on ${reading(peak)}` : "None counted";
+  const readout = h("span.hint", summary);
   const bar = (point) =>
     h(
       "span",
@@ -27,7 +28,7 @@ export function barChart(title, points, format, kind) {
     h("figcaption", h("h2", title), readout),
     h(
       "div.plot",
-      { role: "img", "aria-label": `${title}. Highest on ${reading(peak)}. The table below has each day.` },
+      { role: "img", "aria-label": `${title}. ${summary}. The table below has each day.` },
       h(
         "div.levels",
         [top, top / 2, 0].map((level) => h("span", format(level))),

@@ -21,7 +21,7 @@ export function improvementsView(place) {
     noun: "signal",
     changes: ["improvements"],
     filters: [
-      { name: "q", label: "Search", placeholder: "Words or a skill" },
+      { name: "q", label: "Search", placeholder: "Words or skill" },
       { name: "status", label: "Status", options: STATUSES, initial: "proposed" },
     ],
     query: ({ q, status }) => ({ contains: q, status }),

@@ -34,7 +34,7 @@ export function keysView(place) {
     noun: "key",
     changes: ["keys"],
     filters: [
-      { name: "q", label: "Search", placeholder: "Name, role or user" },
+      { name: "q", label: "Search", placeholder: "Name or role" },
       { name: "works", label: "Show", options: STATES },
     ],
     query: ({ q, works }) => ({ contains: q, works }),
@@ -132,24 +132,24 @@ function makeKey(made) {
   name.focus();
 }
 
+/** @param {Api["NewKey"]} made */
 function showOnce({ name, key }, link) {
   const copyable = (label, value, help) =>
     field(label, h("input.code", { readonly: true, value, onfocus: (event) => event.target.select() }), help);
-  const copy = action(
-    "button.primary",
-    {},
-    () => navigator.clipboard.writeText(key).then(() => copy.replaceChildren("Copied")),
-    "Copy key",
-  );
-  openDialog(
+  const copy = (selector, what, value) => {
+    const write = () => navigator.clipboard.writeText(value).then(() => button.replaceChildren(`Copied the ${what}`));
+    const button = action(selector, {}, write, `Copy ${what}`);
+    return button;
+  };
+  const dialog = openDialog(
     `The key of ${name}`,
     h(
       "div.stack",
       h("p.muted", "Copy it now. It is not shown again."),
       copyable("Key", key),
-      link &&
-        copyable("Sign-in link", link, "It works once, within seven days. After that, they sign in with the key."),
-      navigator.clipboard && copy,
+      link && copyable("Sign-in link", link, "It works once, within seven days. After that, they need the key."),
+      navigator.clipboard && h("div.buttons", copy("button.primary", "key", key), link && copy("button", "link", link)),
     ),
   );
+  dialog.querySelector("input").focus(); // on Close, a second Enter would lose the key
 }

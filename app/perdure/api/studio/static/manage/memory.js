@@ -18,10 +18,7 @@ const KINDS = [
 
 /** @param {Place} place */
 export function memoryView(place) {
-  const needsUser = h(
-    "p.notice.warning",
-    "Each user's memories are searched on their own. Name a user, or choose one below.",
-  );
+  const needsUser = h("p.notice.warning", "These are not searched yet. Name a user to search, or choose one below.");
   const memories = list(place, {
     route: "memories",
     noun: "memory",
@@ -67,8 +64,8 @@ export function memoryView(place) {
       "p.tags.hint",
       h("span.tag.skill", sentence(memory.kind)),
       me.user_id ? memory.user_id : only({ user_id: memory.user_id }, memory.user_id),
-      memory.app_id && ["in", only({ app_id: memory.app_id }, memory.app_id)].map((part) => h("span", part)),
-      h("span", "· ", when(memory.created_at)),
+      memory.app_id && h("span", "in ", only({ app_id: memory.app_id }, memory.app_id)),
+      when(memory.created_at),
       memory.run_id && h("a", { href: path`#/runs/${memory.run_id}` }, "View run"),
     );
     return h(

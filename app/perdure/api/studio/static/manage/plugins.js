@@ -17,7 +17,7 @@ const TYPES = [
   ["sub_agent", "Sub-agents"],
 ];
 const FILTERS = [
-  { name: "q", label: "Search", placeholder: "What should it do?" },
+  { name: "q", label: "Search", placeholder: "Name or task" },
   { name: "type", label: "Type", options: TYPES },
 ];
 
