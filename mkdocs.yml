@@ -65,6 +65,7 @@ nav:
       - Change an agent safely: guides/changing-agents.md
       - Monitoring: guides/monitoring.md
       - Retention, erasure and backup: guides/data.md
+      - Failover and restores: guides/failover.md
       - Troubleshooting: guides/troubleshooting.md
   - Reference:
       - Configuration: reference/configuration.md

@@ -10,8 +10,6 @@ from tests.support.engine import Engines
 from tests.support.postgres import Cluster, query
 from tests.support.waiting import until
 
-QUICK = {"lease_seconds": 5}
-
 
 class Bank:
     def __init__(self):

@@ -4,12 +4,15 @@ import asyncio
 import contextlib
 
 import pytest
+from langgraph.graph import START, StateGraph
 
 from perdure import tool
 from perdure.db.schema import migrate_tables, open_database
 from perdure.errors import Unavailable
 from perdure.settings import load_settings
 from tests.failover.support import Replica, configure, is_about_a_loss
+from tests.retention.support import State, ask
+from tests.support import scripts
 from tests.support.engine import Engines, results_of
 from tests.support.postgres import PgBouncer, query
 from tests.support.scripts import call
@@ -67,7 +70,11 @@ async def test_a_lagging_replica_takes_over_from_a_primary_that_still_takes_writ
         return "shipped"
 
     spec = {"tools": [*bank.tools(), ship], "approvals": {"pay": True, "ship": True}}
+    graph = StateGraph(State).add_node(ask).add_edge(START, "ask")
+    spec["others"] = {"graph": {"graph": "graph", "model": None, "tools": []}}
+    spec["objects"] = {"functions": {"graph": graph, "python/script": scripts.model}}
     async with engine_on(url_of(replica, primary), **spec) as engine:
+        await engine.run(input="Which plan?", agent="graph")  # the checkpointer connects to the first primary
         paid, in_flight = await engine.run(PAY), await engine.run(call("ship"))
         replica.fall_behind()
         await approve(engine, paid)
@@ -82,6 +89,9 @@ async def test_a_lagging_replica_takes_over_from_a_primary_that_still_takes_writ
         may_end.set()
         assert is_about_a_loss(await approve(engine, paid))
         assert (await engine.run(call("look", order="A"))).status == "completed"
+        asking = await engine.run(input="Which plan?", agent="graph")
+        await engine.decide(asking.approvals[0], "respond", message="pro")
+        assert (await engine.ended(asking.id)).output == "pro"
         assert is_about_a_loss(await engine.get(in_flight.id))
         assert (bank.paid, began, causes(replica)) == (["A"], [True], ["first", "promotion"])
 
@@ -91,7 +101,8 @@ async def test_a_lagging_replica_takes_over_from_a_primary_that_still_takes_writ
             await engine.get(paid.id)
 
 
-@pytest.mark.parametrize("is_declared", [True, pytest.param(False, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("is_declared", [True, False])
+@pytest.mark.slow
 async def test_nobody_is_asked_after_a_synchronous_failover_that_was_declared(primary, replica, bank, is_declared):
     configure(primary, synchronous_standby_names="*")
     spec = {"tools": bank.tools(), "approvals": {"pay": True}, "settings": {"synchronous_failover": is_declared}}
@@ -170,3 +181,20 @@ async def test_a_restart_is_no_loss_and_a_dump_is_one(primary, bank):
 
     async with open_database(load_settings(database_url=primary.restore(dump))) as database:
         assert database.epochs.current.loss.cause == "restore"
+
+
+@pytest.mark.slow
+async def test_a_recovery_to_a_point_in_time_is_a_loss_even_where_failovers_are_synchronous(primary, replica, bank):
+    configure(primary, synchronous_standby_names="*")
+    spec = {"tools": bank.tools(), "approvals": {"pay": True}, "settings": {"synchronous_failover": True}}
+    async with engine_on(url_of(primary), **spec) as engine:
+        parked = await engine.run(PAY)
+    query(replica.url, "ALTER SYSTEM SET recovery_target_name = 'before'")
+    query(replica.url, "ALTER SYSTEM SET recovery_target_action = 'promote'")
+    replica.restart()
+    query(primary.url, "SELECT pg_create_restore_point('before')")
+    query(primary.url, "SELECT pg_switch_wal()")
+    await async_until(lambda: query(replica.url, "SELECT NOT pg_is_in_recovery()")[0][0], "the recovery to end")
+
+    async with engine_on(url_of(replica), **spec) as engine:
+        assert is_about_a_loss(await approve(engine, parked))

@@ -3,16 +3,21 @@
 import asyncio
 import shutil
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
 from perdure import DidNotHappen, flow
+from perdure.cli.app import build_app
 from perdure.db.epochs import EVENT_GAP
 from perdure.requests import ForkRequest, RunRequest
 from perdure.runs import forking, rolling_back
 from perdure.runs.submitting import Submission, submit
+from tests.api.support import Api
 from tests.failover.support import is_about_a_loss
+from tests.monitoring.support import scrape
 from tests.support.engine import OPS, Engines, results_of
 from tests.support.scripts import call, script
 
@@ -53,7 +58,7 @@ async def test_each_write_of_an_old_run_is_asked_about_and_reads_and_new_runs_go
 
 
 async def test_reconcile_settles_a_call_that_the_backup_has(timeline, bank):
-    engine = await timeline.start(tools=bank.tools(bank.find), approvals={"pay": True})
+    engine = await timeline.start(tools=bank.tools(bank.find), approvals={"pay": {"decisions": ["approve", "reject"]}})
     paid, unpaid = await engine.run(PAY), await engine.run(PAY_MORE)
     await approve(await timeline.back_up(), paid)
     engine = await timeline.restore()
@@ -64,6 +69,16 @@ async def test_reconcile_settles_a_call_that_the_backup_has(timeline, bank):
     assert bank.paid == ["A"]  # a worker of the old database could still be paying
     engine.database.clock.advance(3600)
     assert results_of(await engine.ended(unpaid.id)) == ["paid B"]
+
+
+async def test_reconcile_is_not_trusted_to_find_a_call_that_was_edited_in_the_lost_time(timeline, bank):
+    parked = await (await timeline.start(tools=bank.tools(bank.find), approvals={"pay": True})).run(PAY)
+    await approve(await timeline.back_up(), parked, "edit", arguments={"order": "A2"})
+    engine = await timeline.restore()
+    engine.database.clock.advance(3600)
+
+    assert is_about_a_loss(await approve(engine, parked))
+    assert bank.paid == ["A2"]
 
 
 @pytest.mark.parametrize("is_sure", [False, True])
@@ -143,20 +158,39 @@ async def test_a_run_that_was_lost_and_is_asked_for_again_is_asked_about(timelin
     assert (await send("another")).status == "completed"
 
 
-async def test_an_operator_can_lift_a_loss_and_declare_one(timeline, bank):
-    engine = await timeline.start(tools=bank.tools(), approvals={"pay": True})
-    first, second = await engine.run(PAY), await engine.run(PAY_MORE)
-    await timeline.back_up()
-    engine = await timeline.restore()
-    database = engine.database
+async def test_a_loss_is_reported_and_an_operator_can_declare_it_and_lift_it(engines, database_url, bank, caplog):
+    async def perdure(*arguments, status=0):
+        invoke = partial(CliRunner().invoke, build_app(), ["database", *arguments], env=environment)
+        done = await asyncio.to_thread(invoke, catch_exceptions=False)
+        assert done.exit_code == status, done.output
+        await engine.database.inspect()
+        return done.output
 
-    await database.transact(database.epochs.declare, "nothing_lost")
-    await database.inspect()
-    assert results_of(await approve(engine, first)) == ["paid A"]
+    environment = {"PERDURE_DATABASE_URL": database_url}
+    engine = await engines.start(tools=bank.tools(), approvals={"pay": True})
+    client, stranger = await Api(engine).client(), await Api(engine).client(tenant="other")
+    asked, cleared, lifted = [await engine.run(PAY) for _ in range(3)]
+    assert await client.read("/v1/database") == {"last_loss": None, "runs_in_doubt": 0}
 
-    await database.transact(database.epochs.declare, "declared")
-    await database.inspect()
-    assert is_about_a_loss(await approve(engine, second))
+    await perdure("restored")
+    assert is_about_a_loss(await approve(engine, asked))
+    assert "may be missing" in await perdure("status")
+    shown = await client.read("/v1/database")
+    assert (shown["last_loss"]["cause"], shown["runs_in_doubt"]) == ("declared", 3)
+    assert (await stranger.read("/v1/database"))["runs_in_doubt"] == 0
+    metrics = await scrape(engine)
+    assert metrics.get("database_epochs", cause="declared") == 1 < metrics.get("database_last_loss_timestamp_seconds")
+    assert "Older runs will have their writes settled first" in caplog.text
+
+    await perdure("clear-run", cleared.id, "--yes")
+    assert results_of(await approve(engine, cleared)) == ["paid A"]
+    assert "run.cleared" in [entry["type"] for entry in (await client.read("/v1/audit"))["data"]]
+
+    assert "--yes" in await perdure("nothing-lost", status=2)
+    await perdure("restored")
+    assert "An earlier loss still stands" in await perdure("nothing-lost", "--yes")
+    assert "No run is in doubt" in await perdure("nothing-lost", "--yes")
+    assert results_of(await approve(engine, lifted)) == ["paid A"]
 
 
 @pytest.mark.parametrize("whole_folder", [False, True])

@@ -21,6 +21,7 @@ from sqlalchemy import ColumnElement, Integer, Select, Text, bindparam, cast, fu
 from perdure.db.database import Database
 from perdure.db.scope import BOUND, Scope
 from perdure.db.tables import agent_settings, approvers, audit, batches, catalog, improvements, jobs, memory, usage
+from perdure.db.tables.epochs import epochs
 from perdure.db.tables.runs import approvals, runs
 from perdure.db.tables.tenants import keys
 from perdure.errors import Unavailable
@@ -68,6 +69,7 @@ def _sources(scope: Scope) -> Iterator[tuple[str, Select[Any]]]:
     yield "approvers", scope.select(approvers.approvers, approvers.approvers.c.updated_at).limit(_COUNTED)
     yield "plugins", tenant.select(catalog.disabled_capabilities, catalog.disabled_capabilities.c.disabled_at)
     yield "plugins", tenant.select(catalog.tenant_skills, catalog.tenant_skills.c.updated_at)
+    yield "database", select(epochs.c.began_at).limit(_COUNTED)
     yield "usage", scope.select(usage.charges, usage.charges.c.calls).limit(_COUNTED)
     recent = usage.days.c.day >= bindparam("yesterday")
     yield "usage", scope.select(usage.days, usage.days.c.calls).where(recent).limit(_COUNTED)

@@ -22,7 +22,7 @@ from perdure.db.location import Location, SqliteFile
 from perdure.db.tables.epochs import epochs
 from perdure.db.tables.runs import runs
 from perdure.db.transaction import Rerun, Row, Transaction
-from perdure.errors import Unavailable
+from perdure.errors import Conflict, Unavailable
 from perdure.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -165,10 +165,17 @@ class Epochs:
         self._look_at = time.monotonic() + 1 if latest == tx.epoch.number else 0
         return bool(latest != tx.epoch.number)
 
-    async def declare(self, tx: Transaction, cause: Literal["declared", "nothing_lost"]) -> None:
-        """Begin an epoch on an operator's word."""
+    async def declare_loss(self, tx: Transaction) -> None:
+        """Take an operator's word that the database has gone back in time."""
         assert tx.epoch.server, "the database has been inspected"
-        await _begin(tx, cause, await tx.one(LATEST), tx.epoch.server, tx.epoch.number)
+        await _begin(tx, "declared", await tx.one(LATEST), tx.epoch.server, tx.epoch.number)
+
+    async def lift(self, tx: Transaction, loss: Loss) -> None:
+        """Take an operator's word that this loss was none."""
+        assert tx.epoch.server, "the database has been inspected"
+        if (latest := await tx.one(LATEST))["last_loss"] != loss.number:
+            raise Conflict("The database has changed meanwhile. See `perdure database status`")
+        await _begin(tx, "nothing_lost", latest, tx.epoch.server, tx.epoch.number)
 
     async def _server(self, tx: Transaction, known: Epoch) -> Server:
         if isinstance(self._location, SqliteFile):

@@ -12,12 +12,14 @@ from sqlalchemy import bindparam, func, select
 
 from perdure.db.database import Database
 from perdure.db.scope import Scope
+from perdure.db.tables.epochs import epochs
 from perdure.db.tables.limits import limits
 from perdure.db.tables.runs import approvals, runs
 from perdure.db.tables.tenants import tenants
 from perdure.errors import Unavailable
 from perdure.monitoring.metrics import REGISTRY
 from perdure.monitoring.workers import live_workers
+from perdure.runs.losses import last_loss
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 MAX_COUNTED = 1_000_000
@@ -57,6 +59,7 @@ _FIRST_OF_TENANT = (
     .correlate(tenants)
 )
 OLDEST_PENDING = select(func.min(_FIRST_OF_TENANT.scalar_subquery())).select_from(tenants)
+_EPOCHS = select(epochs.c.cause, func.count().label("epochs")).where(epochs.c.number > 0).group_by(epochs.c.cause)
 
 
 @dataclass(frozen=True)
@@ -107,6 +110,10 @@ class Scraper:
         releases = [(worker.version, worker.agents_version or "") for worker in workers]
         for release in sorted(set(releases)):
             versions.add_metric(release, releases.count(release))
+        lost_at = loss.began_at.timestamp() if (loss := await last_loss(database)) else 0
+        causes = GaugeMetricFamily("perdure_database_epochs", "Failovers and restores so far.", labels=("cause",))
+        for row in await database.all(_EPOCHS):
+            causes.add_metric((row["cause"],), row["epochs"])
         return [
             _gauge("queue_depth", "Runs that wait only for a free slot.", ready.get("depth", 0)),
             _gauge("queue_age_seconds", "How long the oldest of them has waited.", self._age(ready.get("since"))),
@@ -116,6 +123,8 @@ class Scraper:
             _gauge("runs_running", "Runs that live workers hold.", sum(worker.running for worker in workers)),
             _gauge("slots", "Runs that live workers could hold.", sum(worker.concurrency for worker in workers)),
             versions,
+            _gauge("database_last_loss_timestamp_seconds", "When lost commits were last noticed, or 0.", lost_at),
+            causes,
         ]
 
     def _age(self, since: datetime | None) -> float:

@@ -47,6 +47,7 @@ EntryType = Literal[
     "batch.started",
     "batch.cancelled",
     "run.forked",
+    "run.cleared",
 ]
 _BATCH = 200
 _WORDED_AT_ONCE = 25

@@ -25,11 +25,11 @@ def unsettled_loss(claim: Claim, step: CallStep | None) -> Loss | None:
     return loss if loss and (step is None or step.doubted_in < loss.number) else None
 
 
-def in_doubt(claim: Claim, step: CallStep, loss: Loss, timeout: float) -> CallStep:
+def in_doubt(claim: Claim, step: CallStep, loss: Loss, timeout: float, *, was_editable: bool = False) -> CallStep:
     """Open the step's intent. A worker of the old database may still be making the call until its deadline."""
     deadline = loss.noticed_at + timedelta(seconds=claim.database.settings.lease_seconds + timeout)
     earlier = step.intent or Intent(LOST, deadline)  # its id stays, so that its worker can still report the result
-    may_differ = earlier.may_differ or step.doubted_in < step.made_after
+    may_differ = earlier.may_differ or step.doubted_in < step.made_after or (was_editable and not step.intent)
     intent = Intent(earlier.id, max(deadline, earlier.deadline), earlier.still_running, str(loss), may_differ)
     return step.changed(intent=intent, doubted_in=loss.number)
 

@@ -5,9 +5,11 @@ import contextlib
 import logging
 import time
 from collections.abc import Iterator, Sequence
+from datetime import timedelta
 from functools import partial
 
 from perdure.background.supervisor import Duty, supervise
+from perdure.db.epochs import Loss
 from perdure.drivers.checkpoints import Checkpoints
 from perdure.errors import NotFound, Unavailable
 from perdure.log_context import context_for
@@ -57,6 +59,7 @@ class Worker:
         self._wake, self._draining = asyncio.Event(), asyncio.Event()
         self._backlog = True
         self._audit_at = 0.0
+        self._reported_loss: Loss | None = None
         self._last_chance: set[RunKey] = set()
         self._dropped: set[RunKey] = set()
         self._claiming = asyncio.Lock()
@@ -82,7 +85,8 @@ class Worker:
         await self._lease.acquire()
         subscribe = self._database.notifications.subscribe
         self._subscriptions.enter_context(subscribe(worker_topic(self.id), self._audit_now))
-        self._subscriptions.enter_context(self._database.epochs.on_change.calling(self._on_lease_change))
+        self._subscriptions.enter_context(self._database.epochs.on_change.calling(self._on_epoch_change))
+        self._report_loss()
         # A run that was put aside may have needed only an MCP server that is now up.
         self._services.catalog.on_change.append(self.refused.clear)
         self._subscriptions.callback(self._services.catalog.on_change.remove, self.refused.clear)
@@ -223,6 +227,17 @@ class Worker:
         # Without a lease, the writes still in hand have not had their turn yet.
         if term is not None and term == self._lease.term:
             await for_each(held - before.keys() - writing, hand_back)
+
+    def _on_epoch_change(self) -> None:
+        self._report_loss()
+        self._on_lease_change()
+
+    def _report_loss(self) -> None:
+        """The process that noticed it may have been a command, whose output nobody keeps."""
+        loss = self._database.epochs.current.loss
+        if loss and loss != self._reported_loss and self._database.now - loss.noticed_at < timedelta(days=1):
+            self._reported_loss = loss
+            log.warning("Older runs will have their writes settled first: %s. See `perdure database status`", loss)
 
     def _on_lease_change(self) -> None:
         if lapsed := [slot for slot in self._slots.values() if slot.is_lapsed and not slot.task.cancelling()]:

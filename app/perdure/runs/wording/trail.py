@@ -26,6 +26,7 @@ _CHANGES = {
     "batch.started": ("Batch started", "{actor} started a batch."),
     "batch.cancelled": ("Batch cancelled", "{actor} cancelled a batch."),
     "run.forked": ("Run forked", "{actor} forked the run."),
+    "run.cleared": ("Run cleared", "{actor} said that the run made no write which the database has lost."),
 }
 
 

@@ -100,7 +100,8 @@ class ToolCalls:
         effect = "write" if call.step.effect == "write" else call.tool.schema.effect
         if effect == "read" or not (loss := lost_writes.unsettled_loss(self._claim, call.step)):
             return False
-        call.step = lost_writes.in_doubt(self._claim, call.step.changed(effect=effect), loss, call.timeout)
+        step = call.step.changed(effect=effect)
+        call.step = lost_writes.in_doubt(self._claim, step, loss, call.timeout, was_editable=_was_editable(call))
         return True
 
     async def _suspended(self, call: GuardedCall) -> Progress:
@@ -149,7 +150,15 @@ def _may_repeat(call: GuardedCall) -> bool:
     """
     if not (intent := call.step.intent):
         return False
-    return "write" in (call.step.effect, call.tool.schema.effect) or (intent.may_differ and not call.tool.repeatable)
+    has_new_key = intent.may_differ and call.step.made_after > 0
+    return "write" in (call.step.effect, call.tool.schema.effect) or (has_new_key and not call.tool.repeatable)
+
+
+def _was_editable(call: GuardedCall) -> bool:
+    """Whether an approver could have changed the call's arguments in the time that was lost."""
+    if (approval := call.approval) and approval.kind == "tool_call" and "edit" not in approval.decisions:
+        return False
+    return bool(call.step.approval_id) and "edit" in call.request.decisions
 
 
 async def _recorded(call: GuardedCall, progress: Progress) -> Waiting | None:

@@ -10,6 +10,7 @@ import { PAGES } from "./pages.js";
 import { isOpenToMe, startRouter } from "./router.js";
 import { action } from "./ui/controls.js";
 import { icon } from "./ui/icons.js";
+import { lossNotice } from "./ui/loss.js";
 import { empty, loading, showOutage } from "./ui/states.js";
 import { steadily } from "./ui/steady.js";
 import { themeButton } from "./ui/theme.js";
@@ -56,6 +57,7 @@ export async function showShell(app, signal, signOut) {
   onChange(["approvals"], signal, countWaiting);
   await followChanges(signal, showOutage);
   if (signal.aborted) return;
+  app.prepend(lossNotice(signal));
   await countWaiting().catch(() => changed("approvals")); // that tries again until it works
   if (signal.aborted) return;
   await startRouter(main, signal, firstPage, (name) => {
