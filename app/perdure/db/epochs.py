@@ -125,7 +125,8 @@ class Epochs:
 
     async def inspect(self, tx: Transaction, known: Epoch) -> Epoch:
         """Return the database's epoch, after beginning a new one if that is needed. `adopt` it after the commit."""
-        latest, server = await tx.first(LATEST), await self._server(tx, known)
+        latest: Row | None = await tx.first(LATEST)
+        server = await self._server(tx, known)
         asked, now = time.time(), await tx.scalar(_NOW)
         if server.server_start and not (known.server and known.server.server_start == server.server_start):
             self._clock.align(now, asked, time.time())  # another server has another clock

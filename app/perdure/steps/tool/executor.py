@@ -155,10 +155,13 @@ def _may_repeat(call: GuardedCall) -> bool:
 
 
 def _was_editable(call: GuardedCall) -> bool:
-    """Whether an approver could have changed the call's arguments in the time that was lost."""
+    """Whether an approver could have changed the call's arguments in the time that was lost.
+
+    A call that has no gate may have had one then, since a tenant's new gate is lost too.
+    """
     if (approval := call.approval) and approval.kind == "tool_call" and "edit" not in approval.decisions:
         return False
-    return bool(call.step.approval_id) and "edit" in call.request.decisions
+    return not call.step.tries and "edit" in call.request.decisions
 
 
 async def _recorded(call: GuardedCall, progress: Progress) -> Waiting | None:
