@@ -6,17 +6,20 @@ from itertools import pairwise
 
 import asyncpg
 import pytest
+from sqlalchemy import select
 
 from perdure import faults
 from perdure.catalog.skills import SkillRequest
 from perdure.db import connections
 from perdure.db.database import Database
 from perdure.db.grouping import Grouping
+from perdure.db.tables.tenants import tenants
 from perdure.errors import Conflict, Forbidden, Unavailable
 from perdure.requests import RunRequest
 from perdure.retention.service import Eraser
 from perdure.runs.group_commit import GroupCommit
 from perdure.tenants import administration
+from perdure.tenants.store import ensure_tenant
 from tests.support import shop
 from tests.support.engine import OPS
 from tests.support.postgres import query
@@ -232,3 +235,20 @@ async def test_a_plan_made_for_a_small_table_is_not_kept(database, database_url,
     query(database_url, "INSERT INTO growing SELECT generate_series(1, 20000)")
     monkeypatch.setattr(connections, "_PLAN_SECONDS", 0)
     assert "Index" in await database.transact(plan)
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+async def test_on_sqlite_operations_share_a_commit_and_a_faulty_one_fails_alone(database, monkeypatch):
+    async def add(tx, tenant):
+        await ensure_tenant(tx, tenant)
+        if tenant == "faulty":
+            raise Conflict("no")
+        return tenant
+
+    points, writer = [], GroupCommit(database)
+    monkeypatch.setattr(faults, "hooks", [points.append])
+    assert await asyncio.gather(*(writer.transact(add, name) for name in "abcde")) == list("abcde")
+    assert points.count("add.after_commit") == 1
+    outcomes = await asyncio.gather(*(writer.transact(add, n) for n in ("f", "faulty", "g")), return_exceptions=True)
+    assert (outcomes[0], type(outcomes[1]), outcomes[2]) == ("f", Conflict, "g")
+    assert sorted(await database.scalars(select(tenants.c.tenant))) == list("abcdefg")

@@ -1,6 +1,7 @@
 """Lends connections. They stay checked out of SQLAlchemy's pool, whose checkout costs as much as a query."""
 
 import asyncio
+import sqlite3
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -18,6 +19,22 @@ Statement = Executable | Upsert
 Parameters = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
 
 _PLAN_SECONDS = 5
+
+
+class _InPlace:
+    """Stands in for aiosqlite, whose hand-off to its thread costs several times as much as a short statement."""
+
+    def __init__(self, driver: Any) -> None:
+        self._sqlite: sqlite3.Connection = driver._conn
+
+    async def execute(self, sql: str, values: Sequence[Any]) -> sqlite3.Cursor:
+        return self._sqlite.execute(sql, values)
+
+    async def executemany(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
+        self._sqlite.executemany(sql, rows)
+
+    async def execute_fetchall(self, sql: str, values: Sequence[Any]) -> list[Any]:
+        return self._sqlite.execute(sql, values).fetchall()
 
 
 class Connection:
@@ -42,7 +59,8 @@ class Connection:
             self._planned_at = time.monotonic()
             await self.driver.execute("DISCARD PLANS", timeout=CONNECT_SECONDS)
 
-    async def run(self, statement: Statement, parameters: Parameters) -> Result:
+    async def run(self, statement: Statement, parameters: Parameters, in_place: bool = False) -> Result:
+        """With `in_place`, SQLite runs a prepared statement in the calling thread."""
         if isinstance(statement, Upsert):
             statement = statement.by_dialect[self._dialect]
         is_many = isinstance(parameters, list | tuple) and bool(parameters)
@@ -51,7 +69,7 @@ class Connection:
         prepared = self._prepared and self._prepared.find(statement, names)
         if prepared and not (is_many and prepared.keys):
             try:
-                return await prepared.run(self.driver, parameters or {})
+                return await prepared.run(_InPlace(self.driver) if in_place else self.driver, parameters or {})
             except OSError:
                 raise
             except Exception as error:  # wrap it as SQLAlchemy would have

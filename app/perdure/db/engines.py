@@ -177,7 +177,9 @@ async def connect_sqlite(file: SqliteFile) -> aiosqlite.Connection:
     except (OSError, sqlite3.Error) as error:
         busy = isinstance(error, sqlite3.Error) and passing_fault(error, file)
         raise busy or ConfigError(f"Can't use the SQLite file {file}: {error}") from None
-    connection = aiosqlite.connect(file.path, timeout=STATEMENT_SECONDS, isolation_level=None, factory=SqliteConnection)
+    connection = aiosqlite.connect(
+        file.path, timeout=STATEMENT_SECONDS, isolation_level=None, factory=SqliteConnection, check_same_thread=False
+    )
     connection._thread.daemon = True  # as SQLAlchemy does: a forgotten connection must not block the exit
     await connection
     await connection.executescript("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON")

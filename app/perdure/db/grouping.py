@@ -6,9 +6,11 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from perdure.db.database import Database
+from perdure.db.transaction import Transaction
 from perdure.errors import Unavailable
 
 T = TypeVar("T")
+Operation = Callable[[Transaction], Awaitable[Any]]
 
 # A group this small is sent in one network write, so a process can't freeze while it holds half of the group's locks.
 _MAX_BYTES = 64_000
@@ -75,6 +77,17 @@ class Grouping(Generic[T]):
                 waiting.on_applied(results[place])
             if not waiting.applied.done():
                 waiting.applied.set_result(place in results)
+
+
+def shared_transactions(database: Database, name: str) -> Grouping[Operation]:
+    """Run short operations on SQLite one after another in one transaction, so that they share its fsync."""
+
+    async def together(tx: Transaction, group: list[Operation]) -> dict[int, Any]:
+        tx.in_place = True
+        return {place: await operation(tx) for place, operation in enumerate(group)}
+
+    together.__name__ = name  # it names the fault points
+    return Grouping(lambda group: database.transact(together, group))
 
 
 def pipelined(database: Database, name: str, sql: str) -> Grouping[Sequence[Any]] | None:

@@ -55,6 +55,8 @@ class Transaction(Reader):
         self.location, self.epoch = location, epoch
         self.after_commit: list[Callable[[], object]] = []
         self._run = connection.run
+        self.in_place = False
+        """Set it on SQLite if every statement is short. None can wait for a lock, since BEGIN took the only one."""
         self.topics: set[str] = set()
         self.happened: list[object] = []
         """This process's `Database.listeners` get these once the transaction has committed."""
@@ -66,7 +68,7 @@ class Transaction(Reader):
         return self._now
 
     async def _result(self, statement: Statement, parameters: Parameters) -> Result:
-        return await self._run(statement, parameters)
+        return await self._run(statement, parameters, self.in_place)
 
     async def execute(self, statement: Statement, parameters: Parameters = None) -> int:
         """Return how many rows a single statement changed. A list of parameters runs it once for each."""

@@ -1,11 +1,11 @@
 """Commits the starts, steps and ends of many top-level runs together. Each is durable before its run goes on."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from perdure.db.database import Database
-from perdure.db.grouping import Grouping, pipelined
+from perdure.db.grouping import Grouping, Operation, pipelined, shared_transactions
 from perdure.db.transaction import Transaction
 from perdure.runs import commits, single_statements
 from perdure.runs.commits import USAGE_COLUMNS, Commit, RunLost
@@ -14,6 +14,9 @@ from perdure.runs.rows import RunRow
 from perdure.runs.transitions import Ending, queue_topic
 from perdure.tenants.usage import Charge
 from perdure.text import as_stored
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 class GroupCommit:
@@ -26,7 +29,7 @@ class GroupCommit:
         self._starts = pipelined(database, "submit", single_statements.START)
         self._steps = pipelined(database, "record_steps", single_statements.STEPS)
         self._ends = pipelined(database, "finish", single_statements.FINISH)
-        self._steps_on_sqlite = None if database.is_postgres else Grouping(self._write_to_sqlite)
+        self._shared: dict[str, Grouping[Operation]] = {}
 
     @property
     def takes_starts(self) -> bool:
@@ -44,8 +47,8 @@ class GroupCommit:
     async def commit(self, commit: Commit) -> None:
         """Raises `RunLost` if the fence refuses it."""
         try:
-            if not (_is_plain(commit) and await self._try_steps(commit)):
-                await self._database.transact(record_steps, commit)
+            if not await self._try_steps(commit):
+                await self.transact(record_steps, commit)
         except RunLost:
             if not await self._database.transact(commits.was_applied, commit):
                 raise
@@ -66,24 +69,23 @@ class GroupCommit:
         last = replace(commit, events=[*commit.events, ending.event(now)])
         return await self._ends.send(*single_statements.of_finish(last, ending), ended)
 
+    async def transact(
+        self, operation: Callable[Concatenate[Transaction, P], Awaitable[T]], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """`Database.transact` for a short operation on one run. On SQLite, calls of it share a transaction."""
+        if not self._database.is_postgres:
+            if (name := operation.__name__) not in self._shared:
+                self._shared[name] = shared_transactions(self._database, name)
+            results: list[T] = []
+            if await self._shared[name].send(lambda tx: operation(tx, *args, **kwargs), 0, results.append):
+                return results[0]
+        return await self._database.transact(operation, *args, **kwargs)
+
     async def _try_steps(self, commit: Commit) -> bool:
-        if self._steps:
-            topics = [events_topic(commit.run.tenant, commit.run.id)]
-            return await self._steps.send(*single_statements.of_steps(commit), lambda _: self._publish(topics))
-        return bool(self._steps_on_sqlite and await self._steps_on_sqlite.send(commit, 0, lambda _: None))
-
-    async def _write_to_sqlite(self, group: list[Commit]) -> dict[int, None]:
-        async def record_steps(tx: Transaction) -> dict[int, None]:
-            applied: dict[int, None] = {}
-            for place, commit in enumerate(group):
-                try:
-                    await commits.apply(tx, commit)
-                except RunLost:  # the fence is its first statement, so it has written nothing
-                    continue
-                applied[place] = None
-            return applied
-
-        return await self._database.transact(record_steps)
+        if not (self._steps and _is_plain(commit)):
+            return False
+        topics = [events_topic(commit.run.tenant, commit.run.id)]
+        return await self._steps.send(*single_statements.of_steps(commit), lambda _: self._publish(topics))
 
 
 async def record_steps(tx: Transaction, commit: Commit) -> None:

@@ -58,7 +58,7 @@ class Starter:
         submission = draft(
             definition.version, variant=definition.variant, limits=await view.get(get_limits), sent_at=sent_at
         )
-        return await self._database.transact(submit, submission)
+        return await self._writer.transact(submit, submission)
 
     async def _as_remembered(
         self, view: TenantView, agent: LoadedAgent, session: SessionOfRun, draft: Draft

@@ -101,7 +101,7 @@ async def _let_go(services: Services, engine: Engine, stop: Stop) -> Commit:
         if stop.status == "completed" and not run.rollback_of:
             commit.writes += services.features.on_completion(run, stop.output)
         if not await claim.persist(lambda: services.writer.try_finish(commit, stop)):
-            await claim.transact(ending.finish, commit, stop)
+            await claim.persist(lambda: services.writer.transact(ending.finish, commit, stop))
     elif isinstance(stop, Park):
         parked = {waiting.step.seq: waiting.step for waiting in stop.waiting}
         commit.steps = [*(step for step in commit.steps if step.seq not in parked), *parked.values()]
