@@ -5,7 +5,7 @@ import openapiTypes, { astToString } from "openapi-typescript";
 import ts from "typescript";
 
 const STUDIO = resolve(import.meta.dirname, "../app/perdure/api/studio/static");
-const UNCHECKED = ["inbox"];
+const UNCHECKED = [];
 const [documentPath, ...folders] = process.argv.slice(2);
 
 const text = readFileSync(documentPath, "utf8");

@@ -17,7 +17,7 @@ from perdure.runs.wording.questions import gate_line, headline
 from perdure.text import Json, digest
 
 _STYLE = """
-:root{color-scheme:light dark;--line:#8885;--soft:#8882}
+:root{color-scheme:light dark;background:Canvas;color:CanvasText;--line:#8885;--soft:#8882}
 body{font:17px/1.45 system-ui,sans-serif;max-width:36rem;margin:0 auto;padding:1rem 1rem 3rem;overflow-wrap:anywhere}
 h1{font-size:1.45rem;margin:.2rem 0 .8rem}h2{font-size:1rem;margin:1.4rem 0 .4rem}
 dl{margin:0;border:1px solid var(--line);border-radius:.6rem;padding:.2rem .8rem .7rem}

@@ -1,5 +1,5 @@
 // The conversation that led to an approval.
-import { get, getAll, path } from "../lib/api.js";
+import { get, getAll } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { argumentsLine, inputText, oneLine } from "../lib/format.js";
 import { asText } from "../lib/json.js";
@@ -10,35 +10,42 @@ import { inputView } from "../ui/media.js";
 const EARLIER_RUNS = 5;
 const LATEST_STEPS = 20;
 
-/** The request stands on one line from the start, so that its arrival moves nothing. */
+/**
+ * The request stands on one line from the start, so that its arrival moves nothing.
+ * @param {Api["Approval"]} approval
+ */
 export function conversation(approval) {
   const request = h("span.clip.muted");
   const details = disclosure("details.conversation", [h("span", "Conversation"), request], () => transcript(approval));
   const observer = new IntersectionObserver(async (entries) => {
     if (!entries.some((entry) => entry.isIntersecting)) return;
     observer.disconnect();
-    const run = await get(path`runs/${approval.root_id}`).catch(() => null); // opening it shows the failure
+    const run = await runOf(approval.root_id).catch(() => null); // opening it shows the failure
     if (run) request.textContent = `“${oneLine(inputText(run.input))}”`;
   });
   observer.observe(details);
   return details;
 }
 
+const runOf = (run_id) => get("runs/{run_id}", { run_id });
+
+/** @param {Api["Approval"]} approval */
 async function transcript(approval) {
   const { session_id, user_id, app_id, root_id, run_id, step } = approval;
   const skipped = Math.max(0, step - LATEST_STEPS);
   const [root, session, own, steps, rootSteps] = await Promise.all([
-    get(path`runs/${root_id}`),
+    runOf(root_id),
     get("runs", { session_id, user_id, app_id }),
-    run_id !== root_id && get(path`runs/${run_id}`),
-    getAll(path`runs/${run_id}/steps`, { cursor: skipped }),
-    run_id === root_id ? [] : getAll(path`runs/${root_id}/steps`),
+    run_id === root_id ? null : runOf(run_id),
+    getAll("runs/{run_id}/steps", { run_id, cursor: String(skipped) }),
+    run_id === root_id ? /** @type {Api["Step"][]} */ ([]) : getAll("runs/{run_id}/steps", { run_id: root_id }),
   ]);
   // Another user may have a session of the same name.
   const earlier = session.data.filter(
     (run) =>
       run.user_id === user_id && run.app_id === app_id && Date.parse(run.created_at) < Date.parse(root.created_at),
   );
+  /** @param {Api["Run"]} run */
   const said = (run) => line(run.user_id ?? run.started_by, inputView(run.input));
   return h(
     "ol.transcript",
@@ -58,13 +65,14 @@ async function transcript(approval) {
   );
 }
 
+/** @param {Api["Step"]} step */
 function stepLine(agent, rootId, step) {
   if (step.kind === "model")
     return step.message?.content ? line(agent, markdown(asText(step.message.content), rootId)) : null;
   return (
     step.kind === "tool" &&
     line(
-      "used",
+      step.outcome.code === "finished" ? "used" : step.outcome.label,
       h("p.code", `${step.name}(${argumentsLine(step.arguments)})`),
       step.result && h("p.hint", oneLine(step.result, 400)),
     )

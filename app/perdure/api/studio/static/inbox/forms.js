@@ -1,80 +1,110 @@
-// What opens in a card for a decision that takes more than a tap.
-import { h, put } from "../lib/dom.js";
-import { parse, same } from "../lib/json.js";
+// What opens in a card for anything that takes more than a tap.
+import { h } from "../lib/dom.js";
+import { me } from "../lib/identity.js";
+import { parse } from "../lib/json.js";
 import { field, form } from "../ui/controls.js";
-import { changesView, labelled } from "../ui/values.js";
+import { editFields } from "./edit.js";
+import { directory, personField } from "./people.js";
 import { schemaForm } from "./schema-form.js";
-import { KINDS, standingVotes } from "./wording.js";
 
-/** `decide` sends the decision, and `close` goes back to the buttons. */
-export function decisionForm(decision, approval, decide, close) {
-  const { content, verb, body, oninput } = { edit, reject, respond, approve }[decision](approval);
-  const tone = decision === "reject" || decision === "approve" ? "danger" : "primary";
+const MOST_CHARS = 4000;
+
+/**
+ * @typedef {object} CardForm
+ * @property {HTMLElement} element
+ * @property {boolean} needsSay It can be sent only while the person may vote on the arguments that they see.
+ * @property {(approval: Api["Approval"]) => void} [takeIn] It is called when the card shows newer arguments.
+ */
+
+/** `send` gets the body, and `close` goes back to the buttons. */
+function cardForm({ content, verb, body, tone = "primary" }, send, close) {
   const buttons = h(
     "div.buttons",
     { "data-decides": true, role: "group" },
     h(`button.${tone}`, verb),
     h("button", { type: "button", onclick: close }, "Go back"),
   );
-  return form({ class: "deciding", oninput, submit: () => decide({ decision, ...body() }) }, content, buttons);
+  return form({ class: "deciding", submit: () => send(body()) }, content, buttons);
 }
 
-function edit(approval) {
-  const fields = schemaForm(approval.parameters, approval.arguments);
-  const changes = h("div", { "aria-live": "polite" });
-  const oninput = () => {
-    try {
-      const edited = fields.read();
-      put(
-        changes,
-        same(edited, approval.arguments)
-          ? h("p.hint", "Nothing yet.")
-          : changesView(approval.arguments, edited, { changedOnly: true }),
-      );
-    } catch (error) {
-      put(changes, h("p.problem", error.message));
-    }
-  };
-  oninput();
-  const body = () => {
-    const edited = fields.read();
-    if (same(edited, approval.arguments))
-      throw new Error("Nothing has changed. To approve the call as it is, go back.");
-    return { arguments: edited };
-  };
-  const warning = standingVotes(approval).length > 0 && h("p.hint", "An edit sets aside the votes so far.");
-  return {
-    content: [fields.elements, labelled("What you changed", changes), warning],
-    verb: "Approve with changes",
-    body,
-    oninput,
-  };
+/**
+ * @param {Api["Choice"]} choice
+ * @param {Api["Approval"]} approval
+ * @returns {CardForm}
+ */
+export function decisionForm(choice, approval, send, close) {
+  const edit = choice.decision === "edit" ? editFields(approval) : null;
+  const parts = edit ?? { reject, respond, approve }[choice.decision](choice, approval);
+  const confirming = choice.needs_confirming ? { verb: `Confirm: ${choice.label}` } : {};
+  return { element: cardForm({ ...parts, ...confirming }, send, close), needsSay: true, takeIn: edit?.takeIn };
 }
 
-function reject({ kind }) {
+/** @param {Api["Choice"]} choice */
+function reject({ label, help }) {
   const reason = h("textarea", { rows: 2 });
   return {
-    content: field("Reason (optional)", reason, KINDS[kind].rejectHelp),
-    verb: KINDS[kind].reject,
+    content: field("Reason (optional)", reason, help),
+    verb: label,
+    tone: "danger",
     body: () => (reason.value.trim() ? { message: reason.value } : {}),
   };
 }
 
-function respond({ kind, tool }) {
+/**
+ * @param {Api["Choice"]} choice
+ * @param {Api["Approval"]} approval
+ */
+function respond({ help }, { kind, tool, parameters }) {
+  if (kind === "input" && parameters && !(parameters.type === "string" && !parameters.enum)) return typed(parameters);
   const answer = h("textarea", { rows: 3, required: true });
   const asJson = h("input", { type: "checkbox" });
-  const isFromGraph = kind === "input" && !tool;
+  const label = kind === "unknown_outcome" ? "What you found, such as a reference number" : "Your response";
   return {
-    content: [
-      field("Your response", answer, KINDS[kind].respondHelp),
-      isFromGraph && h("label.check", asJson, "Send it as JSON"),
-    ],
+    content: [field(label, answer, help), kind === "input" && !tool && h("label.check", asJson, "Send it as JSON")],
     verb: "Send response",
     body: () => ({ message: asJson.checked ? parse(answer.value) : answer.value }),
   };
 }
 
-/** Only where a slip could pay twice. */
-function approve({ kind }) {
-  return { content: h("p", KINDS[kind].approveHelp), verb: "I checked, run it again", body: () => ({}) };
+/** An answer that must fit a schema has a field for each of its parts. */
+function typed(schema) {
+  const whole = schema.properties ? schema : { properties: { answer: schema }, required: ["answer"] };
+  const fields = schemaForm(whole, {}, schema);
+  const body = () => {
+    const given = fields.read();
+    const missing = (whole.required ?? []).filter((name) => !Object.hasOwn(given, name));
+    if (missing.length) throw new Error(`Fill in ${missing.join(" and ")}.`);
+    return { message: schema.properties ? given : given.answer };
+  };
+  return { content: fields.elements, verb: "Send response", body };
+}
+
+/**
+ * An approval has a form only where a slip could pay twice.
+ * @param {Api["Choice"]} choice
+ */
+function approve({ help }) {
+  const checked = h("label.check", h("input", { type: "checkbox", required: true }), "I have checked");
+  return { content: [h("p", help), checked], tone: "danger", body: () => ({}) };
+}
+
+/** @returns {CardForm} */
+export function commentForm(send, close) {
+  const text = h("textarea", { rows: 2, required: true, maxlength: MOST_CHARS });
+  const content = field("Your comment", text, "Everyone who can see this request sees it. The agent does not.");
+  const parts = { content, verb: "Add comment", body: () => ({ text: text.value }) };
+  return { element: cardForm(parts, send, close), needsSay: false };
+}
+
+/** @returns {Promise<CardForm>} */
+export async function reassignForm(send, close) {
+  const to = personField("Reassign to", await directory());
+  const reason = h("input", { autocomplete: "off", maxlength: MOST_CHARS });
+  const content = [
+    to.element,
+    field("Reason (optional)", reason),
+    h("p.hint", `They vote in place of ${me.name}. You can't decide this again unless they hand it back.`),
+  ];
+  const body = () => ({ to: to.read(), reason: reason.value.trim() || null });
+  return { element: cardForm({ content, verb: "Reassign", body }, send, close), needsSay: true };
 }

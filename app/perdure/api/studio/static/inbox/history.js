@@ -1,67 +1,139 @@
 // Who decided what, from the audit trail.
-import { address, path } from "../lib/api.js";
+import { address, getAll, path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { argumentsLine, moment, sentence } from "../lib/format.js";
-import { badge, disclosure, field, select } from "../ui/controls.js";
+import { argumentsLine, moment } from "../lib/format.js";
+import { asText } from "../lib/json.js";
+import { disclosure } from "../ui/controls.js";
 import { icon } from "../ui/icons.js";
-import { filters, pagedList } from "../ui/paged.js";
+import { list } from "../ui/list.js";
+import { outcomeBadge } from "../ui/outcome.js";
 import { empty } from "../ui/states.js";
-import { valueView, when } from "../ui/values.js";
-import { pastTense } from "./wording.js";
+import { changesView, exactText, labelled, valueView, when } from "../ui/values.js";
+import { startOf } from "./days.js";
+import { storyView } from "./progress.js";
 
-const TYPES = [
-  ["approval.decided", "Decisions"],
-  ["approval.expired", "Expired"],
-  ["approval.cancelled", "Withdrawn"],
-  ["", "Everything"],
+/** @type {Filter[]} */
+const FILTERS = [
+  { name: "q", label: "Search", placeholder: "Amount, name…" },
+  {
+    name: "show",
+    label: "Show",
+    initial: "ended",
+    options: [
+      ["ended", "Requests that have ended"],
+      ["approval.decided", "Decided"],
+      ["approval.expired", "Expired"],
+      ["approval.cancelled", "Withdrawn"],
+      ["approval.commented", "Comments"],
+      ["tool.finished", "Calls' results"],
+      ["all", "Everything"],
+    ],
+  },
+  { name: "person", label: "Person", more: true },
+  { name: "tool_contains", label: "Tool", more: true },
+  { name: "from", label: "From", type: "date", more: true },
+  { name: "to", label: "To", type: "date", more: true },
+  {
+    name: "order",
+    label: "Order",
+    initial: "newest",
+    more: true,
+    options: [
+      ["newest", "Newest first"],
+      ["oldest", "Oldest first"],
+    ],
+  },
 ];
-const DECIDED = { approve: "approved", edit: "edited", reject: "rejected", respond: "answered" };
-const EXECUTED = { "tool.started": "started", "tool.finished": "finished" };
+/** @type {["csv" | "jsonl", string][]} */
+const FORMATS = [
+  ["csv", "CSV"],
+  ["jsonl", "JSON Lines"],
+];
 
-export function historyView() {
-  const list = pagedList("audit", {
+/** @param {Place} place */
+export function historyView(place) {
+  const exports = FORMATS.map(([, name]) =>
+    h("a.button.small", { download: true, "aria-label": `Export as ${name}` }, icon("download"), name),
+  );
+  return list(place, {
+    route: "audit",
+    noun: "record",
+    changes: ["audit"],
+    filters: FILTERS,
+    query: ({ q, show = "ended", from, to, ...rest }) => ({
+      ...rest,
+      contains: q,
+      settled: show === "ended",
+      type: show === "ended" || show === "all" ? null : show,
+      since: from && startOf(from),
+      until: to && startOf(to, 1),
+    }),
+    onLoad(_, query) {
+      for (const [index, [format]] of FORMATS.entries())
+        exports[index].href = address("audit/export", { ...query, format });
+    },
+    tools: [h("div.buttons", exports)],
     row,
-    none: () => empty("clock", "No history here", "Each request, vote and outcome is kept. Try showing everything."),
+    none: (_, isFiltered) =>
+      isFiltered
+        ? empty("search", "Nothing matches", "Try fewer words, or show everything.")
+        : empty("clock", "Nothing has been decided yet", "Each request, vote and outcome is kept here."),
   });
-  const exports = Object.entries({ csv: "CSV", jsonl: "JSON Lines" }).map(([format, name]) =>
-    h("a.button.small", { "data-format": format, download: true }, icon("download"), name),
-  );
-  const load = (query) => {
-    for (const link of exports)
-      link.href = address("audit/export", { ...query, type: null, format: link.dataset.format });
-    list.load(query);
-  };
-  const chosen = filters(
-    load,
-    field("Show", select(TYPES, TYPES[0][0], { name: "type" })),
-    field("Tool", h("input", { name: "tool", type: "search" })),
-    field("Person", h("input", { name: "actor", type: "search" })),
-    field("Since (UTC)", h("input", { name: "since", type: "date" })),
-  );
-  load(chosen.values());
-  return [chosen.element, h("div.toolbar", h("p.muted", "Export the audit trail"), exports), list.element];
 }
 
+/**
+ * What an entry's `content` may have. It differs by the entry's type.
+ * @typedef {Partial<Api["Approval"] & { text: string, result: string }>} Content
+ * @param {Api["AuditEntry"]} entry
+ * @returns {Content}
+ */
+const contentOf = (entry) => entry.content ?? {};
+
+/** @param {Api["AuditEntry"]} entry */
 function row(entry) {
-  const status = DECIDED[entry.decision] ?? EXECUTED[entry.type] ?? entry.type.split(".")[1];
-  const words = pastTense(entry.content?.kind, entry.decision) ?? status;
-  const summary = [
-    badge(status, entry.type === "approval.voted" ? `Vote: ${words}` : sentence(words)),
-    h(
-      "span.clip",
-      h("strong", entry.tool ?? entry.agent),
-      " ",
-      h("span.muted", argumentsLine(entry.content?.arguments)),
-    ),
-    h("span.hint", entry.actor && `${entry.actor}${entry.via ? ` via ${entry.via}` : ""} · `, when(entry.created_at)),
+  const { kind, summary, arguments: given } = contentOf(entry);
+  const subject = kind === "input" ? entry.agent : (entry.tool ?? entry.agent);
+  const heading = [
+    outcomeBadge(entry.outcome),
+    h("span.clip", subject && h("strong", subject), " ", h("span.muted", exactText(summary ?? argumentsLine(given)))),
+    h("span.hint", when(entry.created_at)),
+    entry.outcome.text && h("span.told", exactText(entry.outcome.text)),
   ];
-  const detail = () =>
-    h(
-      "div.stack",
-      entry.content ? valueView(entry.content) : h("p.hint", "Its content has been erased."),
-      entry.root_id
-        ? h("p.hint", `${moment(entry.created_at)} · `, h("a", { href: path`#/runs/${entry.root_id}` }, "View run"))
-        : h("p.hint", moment(entry.created_at)),
-    );
-  return h("li", disclosure("details.entry", summary, detail));
+  return h(
+    "li",
+    disclosure("details.entry", heading, () => details(entry)),
+  );
+}
+
+/** @param {Api["AuditEntry"]} entry */
+async function details(entry) {
+  const { approval_id, root_id } = entry;
+  const link = root_id && [" · ", h("a", { href: path`#/runs/${root_id}` }, "View run")];
+  const body = approval_id
+    ? wholeStory(await getAll("audit", { approval_id, order: "oldest" }))
+    : entry.content && valueView(withoutWords(entry.content));
+  return h("div.stack", body, h("p.hint", moment(entry.created_at), link));
+}
+
+/** The row already shows them. */
+const withoutWords = (content) => Object.fromEntries(Object.entries(content).filter(([name]) => name !== "outcome"));
+
+/** @param {Api["AuditEntry"][]} entries */
+function wholeStory(entries) {
+  const asked = entries.map(contentOf).filter((content) => content.kind && content.arguments);
+  const [first, last] = [asked[0], asked.at(-1)];
+  const lines = entries.map((entry) => {
+    const { message, text, result, reason } = contentOf(entry);
+    const hasReason = entry.type === "approval.requested" || entry.type === "approval.reassigned";
+    // A call that a person rejected or answered has their own words as its result.
+    const isOwnResult = ["finished", "failed"].includes(entry.outcome.code);
+    const quote = message ?? text ?? (isOwnResult ? result : hasReason ? reason : null);
+    return { at: entry.created_at, text: entry.action, quote: quote == null ? null : asText(quote) };
+  });
+  return [
+    first?.kind === "input"
+      ? labelled("Question", valueView(first.arguments.value))
+      : first && labelled("Arguments", h("div.arguments", changesView(first.arguments, last.arguments))),
+    labelled("What happened", storyView(lines)),
+  ];
 }
