@@ -33,7 +33,10 @@ def parse(arguments):
     parser.add_argument("--markdown", action="store_true", help="print the table as the manual has it")
     parser.add_argument("--chart", type=Path, metavar="FILE", help="draw the comparisons with peers, as SVG")
     parser.add_argument("--profile", action="store_true", help="after `w`, profile Perdure at 50 runs at once")
+    parser.add_argument("--against", type=Path, metavar="FOLDER", help="another checkout, for `start` to compare with")
     options = parser.parse_args(arguments)
+    if options.against and not (options.against / "app" / "perdure").is_dir():
+        parser.error(f"--against: {options.against} is not a checkout of Perdure")
     if unknown := [name for name in options.names if name not in MEASURES]:
         parser.error(f"there is no measure {unknown[0]!r}; there are {', '.join(MEASURES)}")
     if options.passes is not None and options.passes < 1:
@@ -45,7 +48,7 @@ def parse(arguments):
 
 def conditions(lab):
     postgres = query(lab.cluster.url, "SHOW server_version")[0][0].split()[0]
-    others = [f"langgraph {version('langgraph')}"]
+    others = [f"{name} {version(name)}" for name in ("langgraph", "langchain", "langchain-openai", "openai")]
     others += [requirement.replace("==", " ") for requirement, _ in peers.PEERS.values() if lab.peers]
     return (
         f"{platform.system()} on {platform.machine()}, {os.cpu_count()} cores, "
@@ -61,7 +64,10 @@ def main(arguments=None):
     for name in private_variables():
         del os.environ[name]
     passes = options.passes or (1 if options.quick else 3)
-    with Lab(quick=options.quick, passes=passes, peers=not options.no_peers, profile=options.profile) as lab:
+    against = options.against and options.against.resolve()
+    with Lab(
+        quick=options.quick, passes=passes, peers=not options.no_peers, profile=options.profile, against=against
+    ) as lab:
         heading = conditions(lab)
         for name in dict.fromkeys(options.names or MEASURES):
             print(f"{name}: {MEASURES[name].__doc__}", file=sys.stderr)

@@ -6,10 +6,10 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from benchmarks.report import figure
 
 PANELS = {
-    "W: runs/s, each at its best": "Runs a second, library (more is better)",
-    "W: p50 ms, one at a time": "One run alone, median ms (less is better)",
-    "W over HTTP: runs/s, each at its best": "Runs a second, over HTTP (more is better)",
-    "Approval posted to tool started: p50 ms": "Approval to tool, median ms (less is better)",
+    "R: runs/s, each at its best": "Runs a second, remote model (more is better)",
+    "R: p50 ms, one at a time": "One run alone, median ms (less is better)",
+    "R, streamed: runs/s, each at its best": "Runs a second, streamed (more is better)",
+    "R with an approval: runs/s, each at its best": "Runs a second, one approval each (more is better)",
 }
 """By the label of the rows that each one draws."""
 _WIDTH, _HEIGHT, _LINE = 420, 130, 26

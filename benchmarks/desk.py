@@ -14,6 +14,12 @@ async def lookup(n: int) -> str:
 
 
 @tool
+async def redirect(n: int) -> str:
+    """Send a parcel elsewhere."""
+    return workload.RECORD
+
+
+@tool
 async def stamp() -> str:
     """Say when this started."""
     return repr(time.time())

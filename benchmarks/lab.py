@@ -12,7 +12,7 @@ from perdure.settings import load_settings
 from tests.support.deployment import Deployment
 from tests.support.environment import REPOSITORY, clean_environment
 from tests.support.postgres import Cluster, query
-from tests.support.processes import Process
+from tests.support.processes import Process, free_port
 
 _PROBE_SECONDS = 1800
 _AGENTS = {
@@ -22,11 +22,24 @@ _AGENTS = {
 }
 
 
+@contextlib.contextmanager
+def model_server(folder):
+    """Serves workload R's model from a process of its own. Gives its base URL."""
+    port = free_port()
+    server = Process([sys.executable, "-m", "benchmarks.model_server", port], folder / "model.log", cwd=REPOSITORY)
+    try:
+        server.wait_for_log("serving")
+        yield f"http://127.0.0.1:{port}/v1"
+    finally:
+        server.kill()
+
+
 class Lab:
     """Use it in a `with` block."""
 
-    def __init__(self, *, quick=False, passes=3, peers=True, profile=False):
+    def __init__(self, *, quick=False, passes=3, peers=True, profile=False, against=None):
         self.quick, self.passes, self.peers, self.profile = quick, passes, peers, profile
+        self.against = against
         self.environment = clean_environment() | {"PYTHONPATH": str(REPOSITORY), "OTEL_SDK_DISABLED": "true"}
 
     def __enter__(self):
@@ -48,6 +61,9 @@ class Lab:
 
     def new_folder(self):
         return Path(tempfile.mkdtemp(dir=self._folder))
+
+    def model_server(self):
+        return model_server(self.new_folder())
 
     def database(self, *, ours=True):
         """A fresh one for a `with` block, with Perdure's tables or with none."""

@@ -1,91 +1,78 @@
-"""CPU for one model call on loopback, through Perdure and through litellm alone: python -m benchmarks.model_calls"""
+"""CPU for one model call on loopback, each way that it can be made: python -m benchmarks.model_calls"""
 
 import asyncio
-import multiprocessing
 import statistics
+import tempfile
 import time
 from functools import partial
+from pathlib import Path
 
+import aiohttp
+import httpx
+
+from benchmarks import workload
+from benchmarks.lab import model_server
 from perdure.models import host
 from perdure.models.base import ModelRequest
 from perdure.models.registry import Models
 from perdure.spec.provider import ProviderSpec
-from tests.support.provider import Hold, ScriptedProvider, Turn
 
-PASSES, CALLS, AT_ONCE = 3, 30, 1000
-
-
-def serve(pipe):
-    """In another process, so that its CPU is not counted."""
-    with ScriptedProvider() as provider:
-        provider.default = Turn("".join(f"{n:05} " for n in range(100)))  # streamed, 100 pieces
-        hold = Hold()
-        held = provider.script(Turn("ok", hold=hold))
-        pipe.send((provider.settings, held))
-        pipe.recv()
-        deadline = time.monotonic() + 60
-        while len(provider.requests_for(held)) < AT_ONCE and time.monotonic() < deadline:
-            time.sleep(0.2)
-        pipe.send(len(provider.requests_for(held)))
-        hold.release()
-        pipe.recv()
+PASSES, CALLS = 3, 30
+MESSAGES, TOOLS = [{"role": "user", "content": workload.QUESTION}], workload.TOOLS[:1]
 
 
-def history(rounds):
-    messages = [{"role": "user", "content": "Hello"}]
-    for n in range(rounds):
-        call = {"id": f"c{n}", "type": "function", "function": {"name": "lookup", "arguments": "{}"}}
-        messages.append({"role": "assistant", "content": None, "tool_calls": [call]})
-        messages.append({"role": "tool", "tool_call_id": f"c{n}", "content": "x" * 1000})
-    return messages
+async def with_aiohttp(session, url, stream):
+    request = {"messages": MESSAGES, "tools": TOOLS, "stream": stream}
+    async with session.post(f"{url}/chat/completions", json=request) as response:
+        await response.read()
 
 
-async def litellm_alone(settings, messages, stream):
-    options = {"stream": True, "stream_options": {"include_usage": True}} if stream else {}
-    response = await host.library().acompletion("openai/m", messages, max_retries=0, **settings, **options)
+async def with_httpx(client, url, stream):
+    await client.post(f"{url}/chat/completions", json={"messages": MESSAGES, "tools": TOOLS, "stream": stream})
+
+
+async def with_perdure(model, params, stream):
+    await model.complete(ModelRequest(MESSAGES, TOOLS, params), len if stream else None)
+
+
+async def with_litellm(url, stream):
+    litellm = host.library()
+    response = await litellm.acompletion(
+        "openai/r", MESSAGES, tools=TOOLS, stream=stream, api_base=url, api_key="unused"
+    )
     if stream:
-        host.library().stream_chunk_builder([chunk async for chunk in response])
+        litellm.stream_chunk_builder([chunk async for chunk in response])
 
 
-async def cpu_ms(*calls):
-    passes = [[] for _ in calls]
-    for _ in range(PASSES):
-        for call, results in zip(calls, passes, strict=True):
-            await call()
-            start = time.process_time()
-            for _ in range(CALLS):
-                await call()
-            results.append((time.process_time() - start) * 1000 / CALLS)
-    return [round(statistics.median(results), 3) for results in passes]
+async def cpu_ms(call):
+    await call()
+    began = time.process_time()
+    for _ in range(CALLS):
+        await call()
+    return (time.process_time() - began) * 1000 / CALLS
 
 
-async def instant(messages, tools):
-    return {"role": "assistant", "content": "ok"}
-
-
-async def main(pipe):
-    settings, held = pipe.recv()
-    models = Models({"acme": ProviderSpec(**settings)}, {"function": instant})
-    model = models.get("acme/m")
-    await models.warm(["acme/m"])
-    start = time.process_time()
-    await model.complete(ModelRequest(history(0), []))
-    print(f"first call after warming up: {(time.process_time() - start) * 1000:.0f} ms")
-    for label, rounds, stream in [("1 message", 0, False), ("201 messages", 100, False), ("streamed", 0, True)]:
-        ours = partial(model.complete, ModelRequest(history(rounds), []), len if stream else None)
-        alone = partial(litellm_alone, settings, history(rounds), stream)
-        print(f"{label}: [Perdure, litellm alone] ms =", await cpu_ms(ours, lambda alone=alone: host.run(alone())))
-    for rounds in (3, 1000):
-        call = partial(models.get("function").complete, ModelRequest(history(rounds), []))
-        print(f"function, {2 * rounds + 1} messages: ms =", await cpu_ms(call))
-    pipe.send("count")
-    request = ModelRequest([{"role": "user", "content": held}], [])
-    await asyncio.gather(*(model.complete(request) for _ in range(AT_ONCE)))
-    print(f"open at once: {pipe.recv()} of {AT_ONCE}")
-    pipe.send("done")
+async def main(url):
+    model = Models({"local": ProviderSpec(base_url=url, api_key="unused")}, {}).get("local/r")
+    async with aiohttp.ClientSession() as session, httpx.AsyncClient(trust_env=False) as client:
+        ways = {
+            "aiohttp alone, with the reply unread": partial(with_aiohttp, session, url),
+            "httpx alone, with the reply unread": partial(with_httpx, client, url),
+            "Perdure, direct": partial(with_perdure, model, {}),
+            # Only litellm knows `metadata`, so the call goes through it.
+            "Perdure, through litellm": partial(with_perdure, model, {"metadata": {}}),
+            "litellm alone": lambda stream: host.run(with_litellm(url, stream)),
+        }
+        passes = [
+            {name: [await cpu_ms(partial(way, stream)) for stream in (False, True)] for name, way in ways.items()}
+            for _ in range(PASSES)
+        ]
+    print("| Way | Plain, ms | 100 chunks, ms |\n|---|---|---|")
+    for name in ways:
+        plain, streamed = map(statistics.median, zip(*(each[name] for each in passes), strict=True))
+        print(f"| {name} | {plain:.2g} | {streamed:.2g} |")
 
 
 if __name__ == "__main__":
-    ours, theirs = multiprocessing.Pipe()
-    multiprocessing.Process(target=serve, args=(theirs,), daemon=True).start()
-    asyncio.run(main(ours))
+    with tempfile.TemporaryDirectory() as folder, model_server(Path(folder)) as address:
+        asyncio.run(main(address))

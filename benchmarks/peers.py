@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import httpx
@@ -15,14 +16,16 @@ from tests.support.processes import Process, free_port
 CACHE = REPOSITORY / ".cache" / "benchmarks"
 PEERS = {"dbos": ("dbos==3.9.0", (3, 11)), "aegra": ("aegra-api==0.11.0", (3, 12))}
 """Each one's requirement, and the oldest Python that it supports."""
-# Left alone, the resolver can fall back to a version so old that Aegra fails to import it.
-_ALSO = {"aegra": ["opentelemetry-instrumentation>=0.50b0"]}
+_ALSO = {
+    "aegra": ["opentelemetry-instrumentation>=0.50b0"],  # The resolver could choose one that Aegra fails to import.
+    "dbos": [f"openai=={version('openai')}"],
+}
 
 
 def python_of(peer):
     """On our own Python where the peer supports it. Otherwise on UV_PYTHON, or one that uv finds."""
     (requirement, oldest), folder = PEERS[peer], CACHE / peer
-    python, marker = folder / "bin" / "python", folder / f"{requirement}.installed"
+    python, marker = folder / "bin" / "python", folder / f"{' '.join([requirement, *_ALSO[peer]])}.installed"
     if not marker.exists():
         print(f"Installing {requirement} into {folder}", file=sys.stderr)
         other = os.environ.get("UV_PYTHON") or ">={}.{}".format(*oldest)
@@ -30,7 +33,7 @@ def python_of(peer):
         base = sys.executable if sys.version_info >= oldest else other
         subprocess.run([*uv, "venv", "--clear", "--no-project", "--python", base, folder], check=True)
         install = ["pip", "install", "--compile-bytecode", "--python", python, requirement, "uvloop", "httptools"]
-        subprocess.run([*uv, *install, *_ALSO.get(peer, ())], check=True)
+        subprocess.run([*uv, *install, *_ALSO[peer]], check=True)
         marker.touch()
     return python
 

@@ -1,8 +1,9 @@
 """A measure is a function from the lab to rows of the report."""
 
-from benchmarks.measures import chats, http, operations, scale, throughput, workers, workflows
+from benchmarks.measures import chats, http, operations, remote, scale, starting, throughput, workers, workflows
 
 MEASURES = {
+    "r": remote.r,
     "w": throughput.w,
     "workflow": workflows.workflow,
     "waking": workflows.waking,
@@ -18,6 +19,7 @@ MEASURES = {
     "crowd": workers.crowd,
     "workers": workers.two_workers,
     "sqlite": throughput.sqlite,
-    "litellm": throughput.litellm,
+    "start": starting.start,
+    "profile": remote.profile,
     "memory": workers.memory,
 }

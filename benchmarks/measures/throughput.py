@@ -5,11 +5,10 @@ import statistics
 import sys
 from functools import partial
 
-from benchmarks import peers, workload
+from benchmarks import peers
 from benchmarks.report import Row, column
-from tests.support.provider import Call, ScriptedProvider, Turn
 
-_FIGURES = {
+FIGURES = {
     "rate_10": "runs/s, 10 at once",
     "rate_50": "runs/s, 50 at once",
     "p50_ms": "p50 ms, one at a time",
@@ -33,12 +32,12 @@ def w(lab):
     results = lab.alternately(contenders)
     ours = results.pop("Perdure")
     for peer, theirs in results.items():
-        yield Row("W: runs/s, each at its best", best_rates(ours), peer, best_rates(theirs), at_least=1.5)
-    for key, label in _FIGURES.items():
+        yield Row("W: runs/s, each at its best", best_rates(ours), peer, best_rates(theirs), at_least=2.5)
+    for key, label in FIGURES.items():
         target = 1.25 if key == "p50_ms" else None
         for peer, theirs in results.items():
             yield Row(f"W: {label}", column(ours, key), peer, column(theirs, key), at_most=target)
-    yield Row("W: KB stored a run, against the target", column(ours, "stored_kb"), at_most=12)
+    yield Row("W: KB stored a run, against the target", column(ours, "stored_kb"), at_most=8)
     if lab.profile:
         _profile(probe)
 
@@ -64,20 +63,3 @@ def sqlite(lab):
     ours, theirs = results.values()
     yield Row("W on SQLite: runs/s, at its best", best_rates(ours), "Postgres", best_rates(theirs))
     yield Row("W on SQLite: p50 ms", column(ours, "p50_ms"), "Postgres", column(theirs, "p50_ms"))
-
-
-def litellm(lab):
-    """W through litellm to a model on loopback, streamed and not"""
-
-    def turn(request):
-        n = workload.next_call(request.tool_results)
-        return Turn(workload.ANSWER) if n is None else Turn(calls=[Call("lookup", {"n": n})])
-
-    with ScriptedProvider() as provider:
-        provider.default = turn
-        arguments = {"runs": lab.size(100, 4), "provider": provider.settings}
-        passes = [lab.probe_afresh("library.w_through_litellm", **arguments) for _ in range(lab.passes)]
-    for index, how in enumerate(("W through litellm", "W through litellm, streamed")):
-        results = column(passes, index)
-        yield Row(f"{how}: runs/s, at its best", best_rates(results))
-        yield from (Row(f"{how}: {_FIGURES[key]}", column(results, key)) for key in ("p50_ms", "cpu_ms"))

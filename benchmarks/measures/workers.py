@@ -18,7 +18,7 @@ _CONNECTIONS = """
 
 
 def crowd(lab):
-    """1,000 runs at once in one worker, each waiting on a slow model through litellm"""
+    """1,000 runs at once in one worker, each waiting on a slow remote model"""
     runs, hold, megabytes, connections = lab.size(1000, 10), Hold(), [], []
     with ScriptedProvider() as provider:
         prompt = provider.script(Turn(workload.ANSWER, hold=hold))

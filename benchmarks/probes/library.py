@@ -11,9 +11,9 @@ from benchmarks import desk, meters, workload
 from perdure import Agent, tool
 
 
-def _one_w(agent, **options):
+def _one_w(agent):
     async def one():
-        run = await agent.run(workload.QUESTION, **options)
+        run = await agent.run(workload.QUESTION)
         workload.expect(run.error or run.output, workload.ANSWER)
 
     return one
@@ -22,11 +22,6 @@ def _one_w(agent, **options):
 async def w(url, runs, profile=None):
     async with Agent(desk.w, tools=[desk.lookup], database_url=url) as agent:
         return await meters.drive(_one_w(agent), url, runs, profile)
-
-
-async def w_through_litellm(url, runs, provider):
-    async with Agent("local/w", tools=[desk.lookup], providers={"local": provider}, database_url=url) as agent:
-        return [await meters.drive(_one_w(agent, stream=stream), url, runs) for stream in (False, True)]
 
 
 async def memory(url, marks):

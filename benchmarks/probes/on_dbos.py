@@ -1,6 +1,7 @@
 """DBOS, with a workflow started directly, which is faster than through its queue."""
 
 import asyncio
+import contextlib
 
 from dbos import DBOS
 
@@ -51,9 +52,15 @@ async def _drive(url, runs, function, given, wanted):
         handle = await DBOS.start_workflow_async(function, given)
         workload.expect(await handle.get_result(polling_interval_sec=0.01), wanted)
 
+    async with launched(url):
+        return await meters.drive(one, url, runs)
+
+
+@contextlib.asynccontextmanager
+async def launched(url):
     DBOS(config={"name": "benchmark", "system_database_url": url, "enable_otlp": False, "log_level": "ERROR"})
     DBOS.launch()
     try:
-        return await meters.drive(one, url, runs)
+        yield
     finally:
         await asyncio.to_thread(DBOS.destroy)

@@ -1,5 +1,6 @@
 """LangGraph, checkpointing each step to Postgres before the next."""
 
+import contextlib
 import uuid
 
 from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
@@ -9,11 +10,17 @@ from psycopg_pool import AsyncConnectionPool
 from benchmarks import graphs, meters, workload
 
 
-async def w(url, runs):
+@contextlib.asynccontextmanager
+async def prepared_pool(url):
     settings = {"autocommit": True, "prepare_threshold": 0, "row_factory": dict_row}
     async with AsyncConnectionPool(url, min_size=20, kwargs=settings, open=False) as pool:
         await pool.wait()
         await AsyncPostgresSaver(pool).setup()
+        yield pool
+
+
+async def w(url, runs):
+    async with prepared_pool(url) as pool:
 
         async def one():
             # A saver does one thing at a time, so sharing one would hold LangGraph back.
