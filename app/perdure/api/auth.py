@@ -2,6 +2,7 @@
 
 import hmac
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from starlette.types import Scope
 
@@ -12,7 +13,9 @@ from perdure.errors import Unauthenticated
 from perdure.spec.identity import operator_keys
 from perdure.tenants import keys, tokens
 from perdure.tenants.credentials import Credential, hash_of
-from perdure.tenants.jwts import Jwts
+
+if TYPE_CHECKING:
+    from perdure.tenants.jwts import Jwts
 
 OPERATOR_PATH = "/v1/operator"
 
@@ -48,7 +51,7 @@ def is_signin(scope: Scope, method: str) -> bool:
 class Authenticator:
     def __init__(self, database: Database) -> None:
         self._database, settings = database, database.settings
-        self._jwts = Jwts(settings.jwt_providers)
+        self._jwts = self._new_jwts() if settings.jwt_providers else None
         self._lookups = SharedLookups(self.identify)
         self._operator_hashes = (
             list(map(hash_of, operator_keys(settings.operator_key))) if settings.operator_key else []
@@ -65,8 +68,14 @@ class Authenticator:
         if given.secret.startswith(tokens.PREFIXES["token"]):
             return await tokens.verify(self._database, "token", given.secret)
         if given.secret.count(".") == 2:
-            return await self._jwts.verify(self._database, given.secret)
+            return await (self._jwts or self._new_jwts()).verify(self._database, given.secret)
         return await keys.verify(self._database, given.secret)
+
+    def _new_jwts(self) -> "Jwts":
+        """Its libraries are slow to import, and many servers have no JWT provider."""
+        from perdure.tenants.jwts import Jwts
+
+        return Jwts(self._database.settings.jwt_providers)
 
     async def caller(self, scope: Scope) -> Credential:
         """Looked up once a request."""

@@ -61,17 +61,20 @@ class RunStream:
         turn = asyncio.create_task(engine.wait_for_turn(run))  # only for its warning
         turn.add_done_callback(lambda task: task.cancelled() or task.exception())
         until: Literal["settled", "caught_up"] = "settled"
+        has_completed = False
         try:
             while True:
                 async with contextlib.aclosing(engine.events(run.id, self._after, until)) as events:
                     async for event in events:
                         self._after = event.id
+                        has_completed = has_completed or (event.type, event.run_id) == ("run.completed", run.id)
                         yield event
                 if until == "settled":
                     # Someone else may have moved it on since, so the events are read once more after the run is.
                     self._run = run = await engine.until(run.id, lambda _: True)
                     until = "caught_up" if run.settled else "settled"
-                    continue
+                    if not has_completed:
+                        continue
                 await engine.told(run.root_id)
                 if not await confirmer.ask_next(run):
                     return

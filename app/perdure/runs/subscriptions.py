@@ -14,6 +14,8 @@ from perdure.runs.watching import Watcher
 from perdure.tenants.principal import Principal
 
 _EVENTS_AT_ONCE = 200
+_WHILE_WORKING = ("model.", "tool.", "step.", "node.")
+"""A run that stops or needs a person always emits an event of another kind."""
 MAX_EVENT_ID = 2**31 - 1
 
 
@@ -58,14 +60,15 @@ async def follow_events(
             if watcher.closing:
                 return
             await asyncio.sleep(database.poll_seconds)
-    after = min(after, MAX_EVENT_ID)
+    after, done, may_have_stopped = min(after, MAX_EVENT_ID), False, True
     with watcher.watch(run.tenant, run.root_id, every_event=True) as watch:
         while not watcher.closing:
             try:
                 # The status is read first: if the run had stopped by then, all its events are in what is read next.
-                run = await rows.get(database, who.scope, run_id)
-                done = run.ended or until == "caught_up"
-                done = done or (until == "settled" and as_run(run, await pending_approvals(database, run)).settled)
+                if has_status := may_have_stopped:
+                    run = await rows.get(database, who.scope, run_id)
+                    done = run.ended or until == "caught_up"
+                    done = done or (until == "settled" and as_run(run, await pending_approvals(database, run)).settled)
                 found, has_more = await events.read(database, run, after, _EVENTS_AT_ONCE)
             except Unavailable:
                 await watch.changed(database.poll_seconds)
@@ -74,7 +77,10 @@ async def follow_events(
                 after = event.id
                 if event.run_id == run_id or run_id in event.parents:
                     yield event
-            if not has_more:
-                if done:
-                    return
+            if done and not has_more:
+                return
+            # While text streams, the run's row would otherwise be read again for every few words.
+            is_working = all(event.type.startswith(_WHILE_WORKING) for event in found)
+            may_have_stopped = has_more or not is_working or not (found or has_status)
+            if not may_have_stopped:
                 await watch.changed()
