@@ -12,6 +12,7 @@ import httpx
 
 from benchmarks import workload
 from benchmarks.lab import model_server
+from benchmarks.report import figure
 from perdure.models import host
 from perdure.models.base import ModelRequest
 from perdure.models.registry import Models
@@ -70,7 +71,7 @@ async def main(url):
     print("| Way | Plain, ms | 100 chunks, ms |\n|---|---|---|")
     for name in ways:
         plain, streamed = map(statistics.median, zip(*(each[name] for each in passes), strict=True))
-        print(f"| {name} | {plain:.2g} | {streamed:.2g} |")
+        print(f"| {name} | {figure(plain)} | {figure(streamed)} |")
 
 
 if __name__ == "__main__":
