@@ -22,10 +22,10 @@ export UV_SYSTEM_CERTS ?= true
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help install demo studio test test-live lint format docs chaos bench lock
+.PHONY: help install demo studio test test-live lint format docs chaos chaos-cluster bench lock
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
 
 install: $(DEVELOPMENT) ## Install Perdure and the development tools into .venv (PYTHON=... chooses the interpreter)
 
@@ -62,6 +62,9 @@ docs: $(DEVELOPMENT) $(BIOME) ## Build the manual as a searchable site in site/ 
 
 chaos: $(DEVELOPMENT) ## Crash workers and the database under load, and check the promises (ARGS=...)
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+chaos-cluster: $(DEVELOPMENT) ## The same in network namespaces, with Patroni, failovers and partitions (needs root; ARGS=...)
+	$(BIN)/python -m tests.chaos --cluster $(ARGS)
 
 bench: $(DEVELOPMENT) ## Run the benchmarks (ARGS=...)
 	$(BIN)/python -m benchmarks $(ARGS)

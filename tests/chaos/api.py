@@ -22,6 +22,7 @@ def connections():
 class Answer(NamedTuple):
     status: int
     body: dict
+    was_retried: bool = False
 
 
 class Api:
@@ -31,9 +32,10 @@ class Api:
         self._failures = 0
 
     async def send(self, method, path, **options):
+        was_retried = False
         while (answer := await self.try_once(method, path, **options)) is None:
-            pass
-        return answer
+            was_retried = True
+        return answer._replace(was_retried=was_retried)
 
     async def try_once(self, method, path, *, who="ann", expect=(200,), headers=None, **options):
         """The answer, or None if it is not known what became of the request."""
@@ -70,7 +72,7 @@ class Api:
         what = f"{response.method} {response.url.path} gave {response.status}: {await response.text()}"
         self._failures += 1
         if response.status < 500 or self._failures > _MAX_FAILURES:
-            raise Refused(what)
+            raise Refused(what, response.status)
         self._evidence.surprises.append(what)
         return False
 
@@ -83,3 +85,7 @@ class Api:
 
 class Refused(Exception):
     """Sending it again would not help."""
+
+    def __init__(self, text, status=None):
+        super().__init__(text)
+        self.status = status

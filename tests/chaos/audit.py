@@ -1,11 +1,23 @@
 """Holds the evidence against the promises. Each check yields one line for each violation that it finds."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from functools import cached_property
 from itertools import pairwise
 
-from tests.chaos import audit_waits, audit_workflows
-from tests.chaos.effects import CHARGE_SECONDS, MODEL, QUORUMS, REPEATED, WRITES, ref_in
-from tests.chaos.evidence import CLOCK_SLACK, grouped, run_of
+from tests.chaos import audit_failovers, audit_features, audit_waits, audit_workflows
+from tests.chaos.effects import (
+    CHARGE_SECONDS,
+    CORRECTED,
+    MODEL,
+    NODE_WRITE,
+    QUORUMS,
+    REPEATED,
+    WRITES,
+    ref_in,
+    session_of,
+)
+from tests.chaos.evidence import CLOCK_SLACK, grouped, run_of, text_of
+from tests.chaos.losses import is_asynchronous, sessions_set_back, without
 from tests.chaos.scenarios import BUILTINS, FRAMEWORKS, GRAPH, WORKFLOW
 from tests.support.client import ENDED
 
@@ -22,6 +34,7 @@ class Audit:
         self.starts = [entry for entry in evidence.ledger if entry["phase"] == "start"]
         self.calls = grouped((entry for entry in evidence.ledger if entry["tool"] != MODEL), "ref")
         self.votes = grouped(evidence.votes, lambda vote: ref_in(vote["arguments"]))
+        self.set_back = sessions_set_back(evidence)
 
     @staticmethod
     def is_graph(run):
@@ -29,7 +42,13 @@ class Audit:
         return run["agent"] == GRAPH
 
     def violations(self):
-        return {title: list(check(self)) for title, check in CHECKS.items()}
+        """A session that was set back has lost rows by design, so only some checks apply to it."""
+        whole = self.of_whole_sessions
+        return {title: list(check(self if title in DESPITE_A_LOSS else whole)) for title, check in CHECKS.items()}
+
+    @cached_property
+    def of_whole_sessions(self):
+        return Audit(without(self.evidence, self.set_back)) if self.set_back else self
 
     def runs_lost(self):
         for sent in self.evidence.submitted:
@@ -83,7 +102,7 @@ class Audit:
         """Whatever the model was ever shown must still be the start of the journal."""
         for entry in self.starts:
             if entry["tool"] == MODEL:
-                journal = [_text(step) for step in self._journal(entry["label"])]
+                journal = [text_of(step) for step in self._journal(entry["label"])]
                 # A framework's calls take their places in the journal in the order in which they begin.
                 is_in_any_order = self.labelled.get(entry["label"], {}).get("agent") in FRAMEWORKS
                 ordered = sorted if is_in_any_order else list
@@ -93,7 +112,7 @@ class Audit:
     def writes_repeated(self):
         for ref, entries in self.calls.items():
             starts = [entry for entry in entries if entry["phase"] == "start" and entry["tool"] in WRITES]
-            allowed = self.repeats_allowed(ref) if len(starts) > 1 else []
+            allowed = self.for_repeats(self.repeats_allowed(ref, starts), starts) if len(starts) > 1 else []
             for repeats, entry in enumerate(starts):
                 if repeats > sum(at <= entry["at"] for at in allowed):
                     yield f"{ref}: pid {entry['pid']} made execution {repeats + 1}, with {len(allowed)} repeats allowed"
@@ -109,24 +128,28 @@ class Audit:
         """Each execution after the first needs a person's approval, or their finding that one did not happen."""
         for ref, starts in grouped((entry for entry in self.starts if entry["tool"] == REPEATED), "ref").items():
             allowing = {("repeated_write", "approve"), ("unknown_outcome", "approve"), ("unknown_outcome", "reject")}
-            votes = [v for v in self.votes[ref] if (v["kind"], v["decision"]) in allowing and self.was_recorded(v)]
+            votes = [v for v in self.votes[ref] if (v["kind"], v["decision"]) in allowing and self.was_cast(v)]
             for repeats, entry in enumerate(starts):
-                if repeats > (allowed := len({vote["approval_id"] for vote in votes if vote["at"] <= entry["at"]})):
+                if repeats > (allowed := sum(at <= entry["at"] for at in self.times_of(votes))):
                     yield f"{ref}: pid {entry['pid']} made execution {repeats + 1}, with {allowed} repeats allowed"
 
     def unapproved_executions(self):
         for entry in self.starts:
-            if quorum := QUORUMS.get(entry["tool"]):
-                fitting = (
-                    vote
-                    for vote in self._votes_in_favour(entry["ref"])
-                    if vote["at"] <= entry["at"]
-                    and vote["arguments"] == entry["arguments"]
-                    and vote["release"] in (None, entry["release"])
-                )
-                voters = [{vote["who"] for vote in votes} for votes in grouped(fitting, "approval_id").values()]
-                if max(map(len, voters), default=0) < quorum:
-                    yield f"{entry['tool']} ran with {entry['arguments']} in release {entry['release']}"
+            if entry["tool"] in QUORUMS and self.voters_for(entry) < QUORUMS[entry["tool"]]:
+                yield f"{entry['tool']} ran with {entry['arguments']} in release {entry['release']}"
+
+    def voters_for(self, entry):
+        """How many people had approved exactly this call by the time that it began."""
+        fitting = (
+            vote
+            for vote in self._votes_in_favour(entry["ref"])
+            if vote["at"] <= entry["at"]
+            and vote["arguments"] == entry["arguments"]
+            and vote["release"] in (None, entry["release"])
+        )
+        return max(
+            (len({vote["who"] for vote in votes}) for votes in grouped(fitting, "approval_id").values()), default=0
+        )
 
     def keys_changed(self):
         starts = [entry for entry in self.starts if entry["tool"] != MODEL]
@@ -155,9 +178,10 @@ class Audit:
                 yield f"{run['label']}: its events are not numbered 1 to {run['last_event_id']}"
         finishes = (event for event in self.evidence.events if event["type"] in ("model.finished", "tool.finished"))
         announced = Counter((run_of(event), event["data"]["step"]) for event in finishes)
+        kept = {fork["id"]: fork["from_step"] for fork in self.evidence.forks}
         for run_id, journal in self.journals.items():
             for step in journal:
-                if (count := announced[run_id, step["seq"]]) != 1:
+                if step["seq"] > kept.get(run_id, 0) and (count := announced[run_id, step["seq"]]) != 1:
                     yield f"{run_id} step {step['seq']}: its end was announced {count} times"
         for sent in self.evidence.submitted:
             stored = [[event["id"], event["type"]] for event in logs[sent["id"]]]
@@ -171,20 +195,46 @@ class Audit:
 
     def surprises(self):
         yield from self.evidence.surprises
+        for refusal in self.evidence.refusals:
+            if refusal["session"] not in self.set_back or refusal["status"] not in (404, 409):
+                yield f"{refusal['session']}: {refusal['text']}"
 
-    def repeats_allowed(self, ref):
+    def repeats_allowed(self, ref, starts):
         """When a repeat was authorised: by the operator, or by `reconcile` once the call's deadline had passed."""
-        answers = grouped((v for v in self._votes_in_favour(ref) if v["kind"] == "unknown_outcome"), "approval_id")
-        times = [min(vote["at"] for vote in votes) for votes in answers.values()]
+        times = self.times_of(vote for vote in self._votes_in_favour(ref) if vote["kind"] == "unknown_outcome")
         if lookups := [entry["asked_at"] for entry in self.calls.get(ref, ()) if entry["phase"] == "no_trace"]:
-            for intent in self._intents(ref):
+            # An intent comes just before its call, and the database may have lost it.
+            begun = [entry["at"] - 1 for entry in starts] if session_of(ref) in self.set_back else self._intents[ref]
+            for intent in begun:
                 due = [at for at in lookups if at >= intent + CHARGE_SECONDS - CLOCK_SLACK and at not in times]
                 times += due[:1]
         return times
 
-    def _intents(self, ref):
+    def times_of(self, votes):
+        """When each question was first answered. If a promotion lost the answer, the next one counts too."""
+
+        def question(vote):
+            promotions = self.evidence.promotions if vote.get("session") in self.set_back else ()
+            return vote["approval_id"], sum(promotion["at"] <= vote["at"] for promotion in promotions)
+
+        return [min(vote["at"] for vote in each) for each in grouped(votes, question).values()]
+
+    def for_repeats(self, times, starts):
+        """After a loss, people are also asked about calls that never began. Such an answer allows no second execution.
+
+        The exception is a call that was on its way in a frozen worker, where the ledger could not show it yet.
+        """
+        if not is_asynchronous(self.evidence):
+            return times
+        pids = {entry["pid"] for entry in starts}
+        freezes = [outage for outage in self.evidence.outages if outage["how"] == "frozen" and outage["pid"] in pids]
+        return [at for at in times if at >= starts[0]["at"] or any(o["at"] <= at <= o["until"] for o in freezes)]
+
+    @cached_property
+    def _intents(self):
         started = (event for event in self.evidence.events if event["type"] == "tool.started")
-        return [event["at"] for event in started if event["data"]["arguments"].get("ref") == ref]
+        by_ref = grouped(started, lambda event: event["data"]["arguments"].get("ref"))
+        return defaultdict(list, {ref: [event["at"] for event in events] for ref, events in by_ref.items()})
 
     def _votes_in_favour(self, ref):
         """Those that were sent, were recorded and carried the day."""
@@ -192,9 +242,15 @@ class Audit:
             vote
             for vote in self.votes.get(ref, ())
             if vote["decision"] in ("approve", "edit")
-            and self.was_recorded(vote)
-            and self.approvals[vote["approval_id"]]["status"] == "approved"
+            and self.was_cast(vote)
+            and (vote.get("session") in self.set_back or self.approvals[vote["approval_id"]]["status"] == "approved")
         ]
+
+    def was_cast(self, vote):
+        """If the database may have lost the vote, the voter's own record decides: it was sent, and was not refused."""
+        if vote.get("session") in self.set_back:
+            return vote["acknowledged"] or vote["unanswered"]
+        return self.was_recorded(vote)
 
     def was_recorded(self, vote):
         approval = self.approvals.get(vote["approval_id"])
@@ -211,6 +267,8 @@ class Audit:
         data = step["data"]
         if step["name"] in BUILTINS:  # what these gave has its own checks
             return not data.get("is_error")
+        if data["result"] == CORRECTED:
+            return bool(self.runs[step["run_id"]].get("forked_from"))
         if "child_run_id" in data:
             return data["result"] == self.runs.get(data["child_run_id"], {}).get("output")
         entries = self.calls.get(ref_in(data["arguments"]), ())
@@ -245,13 +303,14 @@ class Audit:
                     return True
         return False
 
+    def writes_without_an_intent(self):
+        """These began, and the database has no record from before that. Only noticing the loss stops their repeat."""
+        writes = (entry for entry in self.starts if entry["tool"] in WRITES and entry["tool"] != NODE_WRITE)
+        return sum(all(at > e["at"] + CLOCK_SLACK for at in self._intents[e["ref"]]) for e in writes)
+
     def calls_caught_in_a_freeze(self):
         late = (e for e in self.starts if (step := self._step_of(e)) and e["at"] > step["finished_at"] + CLOCK_SLACK)
         return sum(map(self._was_frozen_on_its_way, late))
-
-
-def _text(step):
-    return step["data"]["message"]["content"] if step["kind"] == "model" else step["data"]["result"]
 
 
 def _is_whole(journal, output):
@@ -285,8 +344,25 @@ CHECKS = {
     "Compensations repeated unasked": audit_workflows.compensations_repeated,
     "Compensations lost or invented": audit_workflows.compensations_lost_or_invented,
     "Compensations out of order": audit_workflows.compensations_out_of_order,
+    "Forks gone astray": audit_features.forks_gone_astray,
+    "Schedules early, missed or repeated": audit_features.schedules_not_kept,
+    "Tenants' gates bypassed": audit_features.tenants_gates_bypassed,
+    "Gates of another tenant applied": audit_features.tenants_gates_leaked,
+    "Synchronous commits lost": audit_failovers.commits_lost,
+    "People asked despite a synchronous replica": audit_failovers.people_asked,
     "Webhooks lost or invented": audit_waits.webhooks_lost,
     "Wrong webhook signatures and ids": audit_waits.webhooks_malformed,
     "Drains that did not exit 0": Audit.failed_drains,
     "Unexpected answers and exits": Audit.surprises,
 }
+DESPITE_A_LOSS = {
+    "Runs duplicated",
+    "Runs stuck",
+    "Writes repeated unasked",
+    "A model's repeats run unasked",
+    "Unapproved executions",
+    "Compensations repeated unasked",
+    "Tenants' gates bypassed",
+    "Unexpected answers and exits",
+}
+"""The checks that also hold for a session whose last commits an asynchronous replica never got."""

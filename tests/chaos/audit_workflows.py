@@ -2,7 +2,7 @@
 
 import json
 
-from tests.chaos.effects import COMPENSATED, COMPENSATION, NODE_WRITE, node_ref, place_of, undo_ref
+from tests.chaos.effects import COMPENSATED, COMPENSATION, CORRECTED, NODE_WRITE, node_ref, place_of, undo_ref
 from tests.chaos.evidence import grouped
 from tests.chaos.scenarios import WORKFLOW
 
@@ -17,6 +17,8 @@ def writes_lost(audit):
         if run["agent"] == WORKFLOW:
             for ref in _refs_in(run["script"]):
                 got = run["output"]["results"].get(ref)
+                if got == CORRECTED and run.get("forked_from"):
+                    continue
                 if got not in _receipts(audit, ref) and not (got is None and _was_refused(audit, ref)):
                     yield f"{ref} gave its workflow {got!r}, and its receipts are {_receipts(audit, ref)}"
 
@@ -24,9 +26,10 @@ def writes_lost(audit):
 def compensations_repeated(audit):
     """A person allows one more try by approving a repeat, or by finding that the last try did not happen."""
     for ref, starts in grouped((entry for entry in audit.starts if entry["tool"] == COMPENSATION), "ref").items():
-        votes = [vote for vote in audit.votes[ref] if vote["decision"] != "respond" and audit.was_recorded(vote)]
+        votes = [vote for vote in audit.votes[ref] if vote["decision"] != "respond" and audit.was_cast(vote)]
+        times = audit.for_repeats(audit.times_of(votes), starts)
         for repeats, entry in enumerate(starts):
-            if repeats > (allowed := len({vote["approval_id"] for vote in votes if vote["at"] <= entry["at"]})):
+            if repeats > (allowed := sum(at <= entry["at"] for at in times)):
                 yield f"{ref}: pid {entry['pid']} made execution {repeats + 1}, with {allowed} repeats allowed"
 
 

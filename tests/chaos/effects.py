@@ -13,8 +13,9 @@ A tool's entries carry the `ref` that the script gave the call, and a `receipt` 
 """
 
 import json
-import mmap
+import os
 import time
+import zlib
 
 from tests.support.ledger import Ledger
 
@@ -22,7 +23,9 @@ MODEL, NODE = "model", "node"
 COMPENSATED, COMPENSATION = "hold", "release"
 NODE_WRITE = "post"
 """The graph's node that `effects` does not cover, so that it has an intent."""
-WRITES = ("ship", "notify", "charge", "refund", "wire", "grant", COMPENSATED, NODE_WRITE)
+PAYMENT = "pay"
+"""The write that the config leaves ungated, and that some tenants gate in their own settings."""
+WRITES = ("ship", "notify", "charge", "refund", "wire", "grant", PAYMENT, COMPENSATED, NODE_WRITE)
 REPEATED = "remind"
 """The write that the model asks for again and again. All those calls in one tree of runs have the same `ref`."""
 QUORUMS = {"refund": 1, "wire": 2, "grant": 1}
@@ -31,11 +34,30 @@ CHARGE_SECONDS = 4
 """The timeout of `charge`. Only after it does `reconcile`'s "no trace" allow a repeat."""
 GRANT_SECONDS = 2
 """How long people have to approve `grant`."""
+CORRECTED = "corrected"
+"""The result that a person puts in a fork. The model knows a fork by it."""
+_INDEX_FILES = 4096
+
+
+def now():
+    """The true time, also in a process whose clock libfaketime has moved."""
+    return time.time() - float(os.environ.get("FAKETIME", 0))
 
 
 class Effects(Ledger):
+    def __init__(self, folder):
+        super().__init__(folder)
+        (self.folder / "by-ref").mkdir(exist_ok=True)
+
     def note(self, tool, phase, **details):
-        self.record(tool, phase=phase, at=time.time(), **details)
+        """A copy goes in a small file that is chosen by the `ref`, so that `about` never reads the whole ledger."""
+        line = json.dumps({"tool": tool, "pid": os.getpid(), "phase": phase, "at": now(), **details}) + "\n"
+        for path in [self._file, *([self._index(details["ref"])] if "ref" in details else [])]:
+            with path.open("ab", buffering=0) as file:
+                file.write(line.encode())
+
+    def _index(self, ref):
+        return self.folder / f"by-ref/{zlib.crc32(ref.encode()) % _INDEX_FILES}.jsonl"
 
     @property
     def size(self):
@@ -53,12 +75,10 @@ class Effects(Ledger):
             return file.read().count(b"\n")
 
     def about(self, ref):
-        """Searches the bytes, since going through a long ledger line by line takes many times as long."""
-        wanted, entries, end = f'"ref": {json.dumps(ref)}'.encode(), [], 0
-        with self._file.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
-            while (found := text.find(wanted, end)) >= 0 and (end := text.find(b"\n", found)) >= 0:
-                entries.append(json.loads(text[text.rfind(b"\n", 0, found) + 1 : end]))
-        return entries
+        if not (path := self._index(ref)).exists():
+            return []
+        *whole_lines, _ = path.read_text().split("\n")
+        return [entry for line in whole_lines if ref in line and (entry := json.loads(line))["ref"] == ref]
 
     def is_first_time(self, name):
         """True once for each name, whichever process asks."""
@@ -73,6 +93,21 @@ def place_of(ref):
     """The label of the run that makes this call, and the turn in which it does."""
     label, _, place = ref.rpartition("/")
     return label, int(place.partition(".")[0])
+
+
+def session_of(label):
+    """The label of the job that a run's label or a call's ref belongs to."""
+    top = label.partition("/")[0]
+    return top.rpartition("-")[0] or top
+
+
+def fork_label(label):
+    return f"{label}/fork"
+
+
+def tenants_quorum(tenant):
+    """How many people must approve a payment, by the tenant's own settings. Every third tenant has no such gate."""
+    return (2, 0, 1)[int(tenant.rpartition("-")[2]) % 3]
 
 
 def undo_ref(ref):

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import random
 import time
+import traceback
 
 from tests.support.postgres import query
 from tests.support.waiting import async_until
@@ -26,16 +27,14 @@ class Saboteur:
     async def short_freeze(self, rng):
         await self._freeze(await self._working_member(rng), self._lease * rng.uniform(0.1, 0.6))
 
-    async def deploy(self, rng, *, new_release=False):
+    async def deploy(self, rng, *, new_release=False, spawn=None):
         async with self._deploying:
             self._fleet.release += new_release
             for member in rng.sample(self._fleet.members, len(self._fleet.members)):
-                async with self._fleet.holding(member) as process:
-                    await self._fleet.drain(process)
-                    await self._fleet.start(member, afresh=new_release)
+                await self._fleet.replace(member, spawn)
 
     async def deploy_new_version(self, rng):
-        await self.deploy(rng, new_release=True)
+        await self.deploy(rng, new_release=True, spawn=self._fleet.spawn_afresh)
 
     async def crash_postgres(self, rng):
         async with self._database_busy:
@@ -96,13 +95,21 @@ FAULTS = {
 
 
 def schedule(seed, count, *, postgres):
-    """The faults' names, in order. Each kind comes once before any comes twice."""
-    rng = random.Random(f"{seed}/faults")
+    """The faults' names, in order."""
     weights = {name: weight for name, (weight, needs_postgres) in FAULTS.items() if postgres or not needs_postgres}
+    return draw(random.Random(f"{seed}/faults"), weights, count)
+
+
+def draw(rng, weights, count):
+    """Each kind comes once before any comes twice."""
     names = [*rng.sample(list(weights), len(weights)), *rng.choices(list(weights), list(weights.values()), k=count)]
     return names[:count]
 
 
 async def strike(saboteur, name, rng, evidence):
+    """A fault that goes wrong is a violation, but the experiment goes on."""
     evidence.faults.append({"kind": name, "at": time.time()})
-    await getattr(saboteur, name)(rng)
+    try:
+        await getattr(saboteur, name)(rng)
+    except Exception:
+        evidence.surprises.append(f"{name} went wrong: {traceback.format_exc()}")

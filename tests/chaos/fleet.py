@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import time
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import aiohttp
 
@@ -14,11 +15,23 @@ from tests.support.waiting import PATIENCE, async_until
 DRAIN_SECONDS = 10
 
 
+@dataclass(frozen=True)
+class Host:
+    address: str = "127.0.0.1"
+    namespace: Path | None = None
+    """Its network namespace, if it has one of its own."""
+
+    def command(self, *command):
+        return ["nsenter", f"--net={self.namespace}", *command]
+
+
 @dataclass
 class Member:
     """A place in the fleet. Its process changes and its port does not."""
 
     command: tuple
+    host: Host = field(default_factory=Host)
+    environment: dict = field(default_factory=dict)
     port: int = field(default_factory=free_port)
     process: Process | Forked | None = None
     busy: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -34,16 +47,22 @@ class Member:
 
     @property
     def url(self):
-        return f"http://127.0.0.1:{self.port}"
+        return f"http://{self.host.address}:{self.port}"
+
+    @property
+    def arguments(self):
+        prefix = "--" if self.serves else "--health-"
+        return (*self.command, f"{prefix}host", self.host.address, f"{prefix}port", self.port)
+
+
+def members(workers):
+    """Two API servers, one of them with a worker inside, and some plain workers."""
+    return [Member(command) for command in [("serve", "--no-worker"), ("serve",), *[("worker",)] * workers]]
 
 
 class Fleet:
-    """Two API servers, one of them with a worker inside, and some plain workers."""
-
-    def __init__(self, deployment, workers, evidence):
-        self._deployment, self._evidence = deployment, evidence
-        commands = [("serve", "--no-worker"), ("serve",), *[("worker",)] * workers]
-        self.members = [Member(command) for command in commands]
+    def __init__(self, deployment, members, evidence):
+        self._deployment, self._evidence, self.members = deployment, evidence, members
         self.release = 1
         self._forks = []
 
@@ -51,10 +70,9 @@ class Fleet:
         for process in self._forks:
             process.kill()
 
-    async def start(self, member, *, afresh=False):
-        """A process that starts while the database is down exits, so try again. `afresh` is in a new interpreter."""
-        deadline = time.monotonic() + 2 * PATIENCE
-        port = ("--port" if member.serves else "--health-port", member.port)
+    async def start(self, member, spawn=None):
+        """A process that starts while the database is down exits, so try again."""
+        deadline, tries = time.monotonic() + 2 * PATIENCE, 0
         async with aiohttp.ClientSession(member.url, timeout=aiohttp.ClientTimeout(5)) as http:
 
             async def is_ready():
@@ -69,18 +87,25 @@ class Fleet:
                 if time.monotonic() > deadline + (PATIENCE if running else 0):
                     raise RuntimeError(f"{member.process.name} did not start:\n{member.process.log[-2000:]}")
                 if not running:
-                    member.process = self._spawn((*member.command, *port), afresh)
+                    if tries:
+                        await asyncio.sleep(1)
+                    member.process, tries = (spawn or self._fork)(member), tries + 1
                 await asyncio.sleep(0.1)
         if member.works:
             self._evidence.lives.append({"pid": member.process.pid, "ready_at": time.time()})
 
-    def _spawn(self, arguments, afresh):
-        deployment, release = self._deployment, {"CHAOS_RELEASE": self.release}
-        if afresh:
-            return deployment.spawn(*arguments, env=release)
-        env = {name: str(value) for name, value in (deployment.environment | release).items() if value is not None}
-        log_path = deployment.folder / f"{arguments[0]}-fork-{len(self._forks) + 1}.log"
-        self._forks.append(Forked(arguments, log_path, deployment.folder, env))
+    def spawn_afresh(self, member):
+        """In a new interpreter."""
+        return self._deployment.spawn(*member.arguments, env=self.environment(member))
+
+    def environment(self, member):
+        variables = self._deployment.environment | member.environment | {"CHAOS_RELEASE": self.release}
+        return {name: str(value) for name, value in variables.items() if value is not None}
+
+    def _fork(self, member):
+        folder = self._deployment.folder
+        log_path = folder / f"{member.command[0]}-fork-{len(self._forks) + 1}.log"
+        self._forks.append(Forked(member.arguments, log_path, folder, self.environment(member), member.host.namespace))
         return self._forks[-1]
 
     @contextlib.asynccontextmanager
@@ -96,9 +121,11 @@ class Fleet:
     def outage(self, how, process=None):
         outage = {"how": how, "pid": process and process.pid, "at": time.time(), "until": float("inf")}
         self._evidence.outages.append(outage)
-        yield
-        if how in ("frozen", "database"):
-            outage["until"] = time.time()
+        try:
+            yield outage
+        finally:
+            if how not in ("killed", "drained"):
+                outage["until"] = min(outage["until"], time.time())
 
     async def drain(self, process):
         began = time.monotonic()
@@ -108,6 +135,11 @@ class Fleet:
         seconds = time.monotonic() - began
         process.kill()
         self._evidence.drains.append({"name": process.name, "status": process.wait(), "seconds": seconds})
+
+    async def replace(self, member, spawn=None):
+        async with self.holding(member) as process:
+            await self.drain(process)
+            await self.start(member, spawn)
 
     async def stop(self, member):
         async with self.holding(member) as process:

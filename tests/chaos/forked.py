@@ -1,5 +1,6 @@
 """The `perdure` command, forked from a process that has done its imports. Those are most of what a start costs."""
 
+import ctypes
 import os
 import signal
 import sys
@@ -7,14 +8,16 @@ import sys
 from perdure.cli import main
 from tests.faults.forks import CONTEXT
 
+_CLONE_NEWNET = 0x40000000
+
 
 class Forked:
     """What the fleet uses of `tests.support.processes.Process`."""
 
-    def __init__(self, arguments, log_path, cwd, env):
+    def __init__(self, arguments, log_path, cwd, env, namespace=None):
         self.name, self._log_path = log_path.stem, log_path
         log_path.touch()
-        given = ([str(argument) for argument in arguments], log_path, cwd, env)
+        given = ([str(argument) for argument in arguments], log_path, cwd, env, namespace)
         self._process = CONTEXT.Process(target=_become_perdure, args=given, daemon=True)
         self._process.start()
         self.pid, self.terminate = self._process.pid, self._process.terminate
@@ -42,7 +45,11 @@ class Forked:
         self._process.join()
 
 
-def _become_perdure(arguments, log_path, cwd, env):
+def _become_perdure(arguments, log_path, cwd, env, namespace):
+    if namespace:
+        with namespace.open() as file:
+            if ctypes.CDLL(None, use_errno=True).setns(file.fileno(), _CLONE_NEWNET):  # `os.setns` is new in 3.12
+                raise OSError(ctypes.get_errno(), f"can't enter {namespace}")
     os.setsid()
     os.chdir(cwd)
     os.environ.clear()

@@ -5,35 +5,94 @@ import contextlib
 import secrets
 import time
 from datetime import UTC, datetime
+from functools import partial
 
 from tests.chaos.api import Refused
-from tests.chaos.effects import NODE_WRITE, QUORUMS, ref_in
+from tests.chaos.effects import CORRECTED, NODE_WRITE, PAYMENT, QUORUMS, fork_label, ref_in
 from tests.chaos.evidence import rollback_label
 from tests.chaos.scenarios import SIGNAL, Plan
 from tests.support.client import ENDED
 
 PEOPLE = ("ann", "bob")
 _MAX_RESUMES = 5
+_NOTICE_SECONDS = 2
+"""A schedule is made at least this long before its time."""
 
 
 class People:
-    def __init__(self, api, rng, ledger, is_running, evidence):
+    def __init__(self, job, api, rng, ledger, is_running, evidence):
         """`is_running` says whether a process id is still one of the fleet's."""
         self._api, self._rng, self._ledger, self._is_running, self._evidence = api, rng, ledger, is_running, evidence
+        self._job, self._followers, self._done = job, [], []
+        cancels = any(plan.cancel for plan in job.plans)
+        self.session = {"tenant": job.tenant, "cancels": cancels, "began": time.time(), "ended": float("inf")}
+        evidence.sessions[job.label] = self.session
 
-    async def play(self, job):
+    async def play(self):
+        async with asyncio.TaskGroup() as group:
+            for plan in self._job.plans:
+                await self._attempt(self._begin, plan, group)
+        self.session["ended"] = time.time()
+
+    async def look_again(self):
+        """The database has lost its last commits. So people send their signals again, and see to runs that had ended.
+
+        They never start a run again, since that would be asking for its writes again.
+        """
+        for follower in self._followers:
+            follower.cancel()  # its place in the log may no longer exist
+        done, self._done = self._done, []
+        await asyncio.gather(*map(self._attempt, done))
+        self.session["ended"] = max(self.session["ended"], time.time())
+
+    async def _attempt(self, act, *arguments):
+        with self._noting_refusals():
+            await act(*arguments)
+
+    @contextlib.contextmanager
+    def _noting_refusals(self):
         try:
-            async with asyncio.TaskGroup() as group:
-                for plan in job.plans:
-                    run_id = await self._submit(job, plan)
-                    group.create_task(self._see_through(run_id, plan))
-                    group.create_task(self._signal(run_id, plan))
-                    if plan.follow:
-                        group.create_task(self._follow(run_id))
-        except* Refused as refusals:
-            self._evidence.surprises += [f"{job.label}: {refusal}" for refusal in refusals.exceptions]
+            yield
+        except Refused as refusal:
+            self._evidence.refusals.append({"session": self._job.label, "status": refusal.status, "text": str(refusal)})
 
-    async def _submit(self, job, plan):
+    async def _begin(self, plan, group):
+        if plan.scheduled:
+            await self._schedule(plan)
+            return
+        run_id = await self._submit(plan)
+        group.create_task(self._attempt(self._see_through, run_id, plan))
+        group.create_task(self._attempt(self._signal, run_id, plan))
+        if plan.follow:
+            self._followers.append(group.create_task(self._attempt(self._follow, run_id)))
+
+    async def _schedule(self, plan):
+        """The expression names one minute of the year. If the request was held up past it, they choose another."""
+        due_at = 0
+        while due_at <= time.time():
+            due_at = ((time.time() + _NOTICE_SECONDS) // 60 + 1) * 60
+            due = datetime.fromtimestamp(due_at, UTC)
+            body = {"name": f"{plan.label}-{due_at:.0f}", "cron": f"{due.minute} {due.hour} {due.day} {due.month} *"}
+            body |= {"agent": plan.agent, "input": plan.input, "session_id": self._job.label}
+            made = (await self._api.send("POST", "/v1/schedules", json=body, expect=(200, 201))).body
+            if datetime.fromisoformat(made["created_at"]) < due:
+                break
+        self._evidence.schedules.append({"label": plan.label, "due_at": due_at})
+        await asyncio.sleep(due_at - time.time())
+        await self._see_firing_through(made["id"], plan)
+
+    async def _see_firing_through(self, schedule_id, plan):
+        """A firing that the database has lost happens again, so a missing run sends them back to the schedule."""
+        while True:
+            await asyncio.sleep(self._rng.uniform(0.5, 1.5))
+            if run_id := (await self._api.send("GET", f"/v1/schedules/{schedule_id}")).body["last_run_id"]:
+                with self._noting_refusals():
+                    await self._until_ended(run_id, plan)
+                    self._done.append(partial(self._see_firing_through, schedule_id, plan))
+                    return
+
+    async def _submit(self, plan):
+        job = self._job
         body = {"agent": plan.agent, "input": plan.input, "session_id": job.label, "stream": plan.follow}
         if start_at := plan.start_in and time.time() + plan.start_in:
             body["start_at"] = datetime.fromtimestamp(start_at, UTC).isoformat()
@@ -47,33 +106,52 @@ class People:
         return run_id
 
     async def _see_through(self, run_id, plan):
-        path, resumes = f"/v1/runs/{run_id}", 0
         run = {"status": "queued"}
         if plan.cancel:
             await asyncio.sleep(self._rng.uniform(0, 1.2))
-            run = (await self._api.send("POST", f"{path}/cancel")).body
+            run = (await self._api.send("POST", f"/v1/runs/{run_id}/cancel")).body
             if run["status"] not in ENDED:
                 raise Refused(f"{run_id} is {run['status']} after a cancel")
+        await self._attend(run_id, plan, run)
+        if plan.roll_back:
+            await self._roll_back(run_id, plan)
+        if plan.fork_from:
+            await self._fork(run_id, plan)
+
+    async def _attend(self, run_id, plan, run=None):
+        await self._until_ended(run_id, plan, run)
+        self._done.append(partial(self._attend, run_id, plan))
+
+    async def _until_ended(self, run_id, plan, run=None):
+        path, resumes, run = f"/v1/runs/{run_id}", 0, run or {"status": "queued"}
         while run["status"] not in ENDED or (plan.resume and run["status"] != "completed" and resumes < _MAX_RESUMES):
             if run["status"] in ENDED:
                 await asyncio.sleep(self._rng.uniform(1, 2))
-                # Never sent again blindly: on a run that has gone on to ask, `resume` rejects what is pending.
-                resumes += bool(await self._api.try_once("POST", f"{path}/resume", json={}))
+                with self._noting_refusals():
+                    resumes += bool(await self._api.try_once("POST", f"{path}/resume", json={}))
             run = (await self._api.send("GET", path, params={"wait": 5})).body
             await asyncio.gather(*(self._answer(approval, plan) for approval in run["approvals"]))
         expected = ["completed", "cancelled"] if plan.cancel and not plan.resume else ["completed"]
         self._evidence.endings[plan.label] = {"status": run["status"], "output": run["output"], "expected": expected}
-        if plan.roll_back:
-            await self._roll_back(run_id, plan)
+
+    async def _fork(self, run_id, plan):
+        label, body = fork_label(plan.label), {"from_step": plan.fork_from, "result": CORRECTED}
+        request = {"json": body, "headers": {"Idempotency-Key": label}, "expect": (200, 201)}
+        fork_id = (await self._api.send("POST", f"/v1/runs/{run_id}/fork", **request)).body["id"]
+        self._evidence.forks.append({"id": fork_id, "of": run_id, "label": label, "from_step": plan.fork_from})
+        self._note_submitted(label, fork_id)
+        await self._attend(fork_id, Plan((), label=label))
+
+    def _note_submitted(self, label, run_id):
+        sent = {"label": label, "id": run_id, "session": label, "follow": False, "start_at": None}
+        self._evidence.submitted.append(sent)
 
     async def _roll_back(self, run_id, plan):
         """It may be asked for twice at once. It is resumed if the operator finds that a compensation did not happen."""
         path, label = f"/v1/runs/{run_id}/rollback", rollback_label(plan.label)
         sends = (self._api.send("POST", path, expect=(200, 201)) for _ in range(self._rng.choice([1, 1, 2])))
         for rollback_id in {response.body["id"] for response in await asyncio.gather(*sends)}:
-            self._evidence.submitted.append(
-                {"label": label, "id": rollback_id, "session": label, "follow": False, "start_at": None}
-            )
+            self._note_submitted(label, rollback_id)
         await self._see_through(rollback_id, Plan((), resume=True, label=label))
 
     async def _signal(self, run_id, plan):
@@ -89,7 +167,14 @@ class People:
                 raise Refused(f"{path} gave {response.body}")
             signal["numbers"].append(response.body.get("number"))
 
+        async def send_again():
+            self._done.append(send_again)
+            for signal in list(sent):
+                await send(signal)
+
         sent = []
+        if plan.signals:
+            self._done.append(send_again)
         for number, pause in enumerate(plan.signals):
             await asyncio.sleep(self._rng.uniform(*pause))
             signal = {"run_id": run_id, "payload": f"{plan.label}#{number}", "acknowledged_at": None, "numbers": []}
@@ -130,6 +215,10 @@ class People:
         if approval["kind"] == "repeated_write":
             await self._vote_together(approval, [{"decision": self._rng.choice(["approve", "reject"])}])
             return
+        if approval["tool"] == PAYMENT:  # Ann goes first, so a gate that asks too little shows
+            for who in PEOPLE:
+                await self._vote(approval, who, {"decision": "approve"})
+            return
         shown = approval["arguments"]
         approve = {"decision": "approve", "arguments": shown}
         edit = {"decision": "edit", "arguments": shown | {"amount": self._rng.randrange(1, 40)}}
@@ -153,7 +242,7 @@ class People:
 
     async def _look_into(self, approval):
         """The operator says what the ledger says, once no living process has the request on its way."""
-        entries = await asyncio.to_thread(self._ledger.about, ref_in(approval["arguments"]))
+        entries = self._ledger.about(ref_in(approval["arguments"]))
         over = {entry["receipt"] for entry in entries if entry["phase"] == "gave_up"}
         starts = [entry for entry in entries if entry["phase"] == "start" and entry["receipt"] not in over]
         if effects := [entry for entry in entries if entry["phase"] == "effect"]:
@@ -162,7 +251,8 @@ class People:
             await asyncio.sleep(0.5)
         elif "approve" in approval["decisions"] and (approval["tool"] == NODE_WRITE or self._rng.random() < 0.8):
             # A rollback never makes a write again, and rejecting a node would fail its run.
-            await self._vote_together(approval, [{"decision": "approve"}] * QUORUMS.get(approval["tool"], 1))
+            quorum = max((gate["quorum"] for gate in approval["gates"]), default=1)
+            await self._vote_together(approval, [{"decision": "approve"}] * quorum)
         else:
             await self._vote_together(approval, [{"decision": "reject"}])
 
@@ -172,6 +262,7 @@ class People:
     async def _vote(self, approval, who, decision):
         vote = {
             "approval_id": approval["id"],
+            "session": self._job.label,
             "kind": approval["kind"],
             "who": who,
             "decision": decision["decision"],
@@ -180,8 +271,10 @@ class People:
             "release": approval["summary"],
             "at": time.time(),
             "acknowledged": False,
+            "unanswered": True,
         }
         self._evidence.votes.append(vote)
         path = f"/v1/approvals/{approval['id']}/decision"
-        response = await self._api.send("POST", path, who=who, json=decision, expect=(200, 409))
-        vote["acknowledged"] = response.status == 200
+        with self._noting_refusals():
+            response = await self._api.send("POST", path, who=who, json=decision, expect=(200, 409))
+            vote |= {"acknowledged": response.status == 200, "unanswered": response.was_retried}

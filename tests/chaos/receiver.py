@@ -1,4 +1,4 @@
-"""A webhook receiver on loopback that fails some requests, and notes every one."""
+"""A webhook receiver that fails some requests, and notes every one."""
 
 import contextlib
 import json
@@ -18,11 +18,11 @@ _FAILING = (0.15, 0.15)
 
 
 class Receiver:
-    def __init__(self, seed, evidence):
+    def __init__(self, seed, evidence, address="127.0.0.1"):
         self._rng, self._evidence, self._tries = random.Random(f"{seed}/receiver"), evidence, Counter()
-        self._port = free_port()
+        self._address, self._port = address, free_port()
         self.flaky = True
-        self.url = f"http://127.0.0.1:{self._port}/"
+        self.url = f"http://{address}:{self._port}/"
 
     @property
     def config(self):
@@ -33,7 +33,7 @@ class Receiver:
         runner = web.ServerRunner(web.Server(self._receive, access_log=None))
         await runner.setup()
         try:
-            await web.TCPSite(runner, "127.0.0.1", self._port).start()
+            await web.TCPSite(runner, self._address, self._port).start()
             yield
         finally:
             await runner.cleanup()

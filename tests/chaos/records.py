@@ -15,6 +15,7 @@ class Record(Evidence):
         super().__init__()
         self.arguments = {"ref": "a/0.0", "amount": 40}
         self.tool = tool
+        self.sessions = {label: {"tenant": "tenant-1", "cancels": False, "began": 0, "ended": 32} for label in "ab"}
         self._run("a", finished_at=21, follow=True)
         self._reply("a", 1, turn=0, at=1, saw=[], calls=[{}])
         if tool in ("refund", "wire"):
@@ -34,7 +35,8 @@ class Record(Evidence):
         approval = {"id": name, "kind": kind, "tool": self.tool, "arguments": self.arguments}
         self.approvals.append(approval | {"status": "approved", "votes": votes})
         vote = {"approval_id": name, "kind": kind, "decision": "approve", "arguments": self.arguments, "at": at}
-        self.votes += [vote | {"who": who, "release": "1", "acknowledged": True} for who in voters]
+        vote |= {"session": "a", "release": "1", "acknowledged": True, "unanswered": False}
+        self.votes += [vote | {"who": who} for who in voters]
 
     def execute(self, at, **changes):
         common = {"tool": self.tool, "pid": PID, "at": at, "ref": "a/0.0", "receipt": f"receipt {at}"}

@@ -1,23 +1,36 @@
 """The table that a chaos run ends with."""
 
+import sys
+import time
 from collections import Counter
 from statistics import median
 
 from tests.chaos.audit_waits import timers
-from tests.chaos.effects import COMPENSATION, MODEL, NODE_WRITE, WRITES
-from tests.chaos.takeover import ALLOWANCE, takeovers
+from tests.chaos.effects import COMPENSATION, MODEL, NODE_WRITE, PAYMENT, WRITES
+from tests.chaos.takeover import ALLOWANCE, FAILOVER_ALLOWANCE, failovers, resumptions, takeovers, trace
 
 _EXAMPLES = 3
+_BEGAN = time.monotonic()
 
 
-def report(audit, violations, lease, cost=None):
+def progress(text):
+    print(f"{time.monotonic() - _BEGAN:4.0f} s  {text}", file=sys.stderr, flush=True)
+
+
+def report(audit, violations, lease):
     happened, counts, timing = tables(audit, violations, lease)
-    return "\n\n".join([*map(_table, (happened, counts, timing | (cost or {}))), *examples(violations)])
+    late = {"Late takeovers": late_takeovers(audit.evidence, lease)}
+    return "\n\n".join([*map(_table, (happened, counts, timing)), *examples(violations | late)])
 
 
 def tables(audit, violations, lease):
     counts = {title: len(found) for title, found in violations.items()}
-    return _what_happened(audit) | _waits(audit), counts, _timing(audit.evidence, lease)
+    happened = _what_happened(audit) | _waits(audit) | _promotions(audit)
+    return happened, counts, _timing(audit.evidence, lease) | audit.evidence.cost
+
+
+def late_takeovers(evidence, lease):
+    return [trace(each, evidence) for each in takeovers(evidence, lease) if (each.seconds or 0) > lease + ALLOWANCE]
 
 
 def examples(violations):
@@ -44,7 +57,7 @@ def _what_happened(audit):
         "Answers lost after a write": sum(entry["phase"] == "lost" for entry in evidence.ledger),
         "Writes found by reconcile": sum("reconciled" in data for data in finishes),
         "Late results kept": sum("late" in data for data in finishes),
-        "Calls begun late, on thawing": audit.calls_caught_in_a_freeze(),
+        "Calls begun late, on thawing": audit.of_whole_sessions.calls_caught_in_a_freeze(),
         "Writes that landed twice": sum(count > 1 for count in landed.values()),
         "Runs followed by SSE": len(evidence.followed),
     }
@@ -63,19 +76,45 @@ def _waits(audit):
         "Runs of a user's graph": sum(map(audit.is_graph, evidence.runs)),
         "Nodes with an unknown outcome": sum(approval["tool"] == NODE_WRITE for approval in evidence.approvals),
         "Compensations": sum(entry["tool"] == COMPENSATION for entry in audit.starts),
+        "Forks": len(evidence.forks),
+        "Runs started by a schedule": len(evidence.schedules),
+        "Calls under a tenant's own gate": sum(approval["tool"] == PAYMENT for approval in evidence.approvals),
         "Webhooks": f"{len(accepted)}, with {refused} failed requests and {accepted.total() - len(accepted)} repeats",
     }
 
 
+def _promotions(audit):
+    evidence = audit.evidence
+    if not (promotions := evidence.promotions):
+        return {}
+    lossy = sum(bool(promotion["lost_probes"]) for promotion in promotions)
+    lost = {sent["id"] for sent in evidence.submitted} - audit.runs.keys()
+    votes = (vote for vote in evidence.votes if vote["acknowledged"])
+    return {
+        "Failovers": f"{len(failovers(evidence))}, of which {lossy} lost commits",
+        "Sessions set back": len(audit.set_back),
+        "Acknowledged runs that are gone": len(lost),
+        "Acknowledged votes that are gone": sum(not audit.was_recorded(vote) for vote in votes),
+        "Writes whose intent was lost": audit.writes_without_an_intent(),
+    }
+
+
 def _timing(evidence, lease):
-    kills = takeovers(evidence, lease)
-    times = [seconds for kill in kills for seconds in kill]
-    rows = {"Takeover": "no kill fell while the database and another worker were up"}
-    if times:
+    found = takeovers(evidence, lease)
+    rows = {"Takeover": "no worker was lost while the database and another worker were up"}
+    if times := [takeover.seconds for takeover in found if takeover.seconds is not None]:
+        late, faults = sum(seconds > lease + ALLOWANCE for seconds in times), {each.outage["at"] for each in found}
         rows = {
             "Takeover": f"median {median(times):.2f} s, maximum {max(times):.2f} s, with a lease of {lease:g} s",
-            f"Takeovers beyond the lease + {ALLOWANCE} s": f"{sum(seconds > lease + ALLOWANCE for seconds in times)} "
-            f"of {len(times)} runs, in {len(kills)} kills",
+            f"Takeovers beyond the lease + {ALLOWANCE} s": f"{late} of {len(times)} runs, in {len(faults)} faults",
+            "Runs whose next worker was lost too": len(found) - len(times),
+        }
+    if resumed := [each for each in resumptions(evidence) if each]:
+        times = [seconds for each in resumed for seconds in each]
+        late = sum(seconds > FAILOVER_ALLOWANCE for seconds in times)
+        rows |= {
+            "Runs go on after a failover": f"median {median(times):.2f} s, maximum {max(times):.2f} s",
+            f"Runs that took over {FAILOVER_ALLOWANCE} s to go on": f"{late} of {len(times)}",
         }
     if drains := [drain["seconds"] for drain in evidence.drains]:
         rows["Drains"] = f"{len(drains)}: median {median(drains):.2f} s, maximum {max(drains):.2f} s"
@@ -88,4 +127,4 @@ def _tally(kinds):
 
 
 def _table(rows):
-    return "\n".join(f"{title:<36}{value}" for title, value in rows.items())
+    return "\n".join(f"{title:<44}{value}" for title, value in rows.items())

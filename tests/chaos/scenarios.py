@@ -4,13 +4,14 @@ import json
 import random
 from dataclasses import dataclass, field, replace
 
-from tests.chaos.effects import COMPENSATED, GRANT_SECONDS, QUORUMS, REPEATED
+from tests.chaos.effects import COMPENSATED, GRANT_SECONDS, PAYMENT, QUORUMS, REPEATED
 
 AGENT, GRAPH, WORKFLOW = "clerk", "graph", "workflow"
 FRAMEWORKS = PYDANTIC_AI, LANGCHAIN = "pydantic_ai", "langchain"
 BUILTINS = ["sleep", "wait_for_signal", "ask_human"]
 SIGNAL = "shipped"
-_TOOLS = ["lookup", "survey", "reserve", "ship", "notify", "charge", "refund", "wire", "grant", REPEATED, COMPENSATED]
+_RELEASED_TOOLS = ["lookup", "survey", "reserve", "ship", "notify", "charge", "refund", "wire", "grant"]
+_TOOLS = [*_RELEASED_TOOLS, PAYMENT, REPEATED, COMPENSATED]
 _COMMON = {"model": "python/world:model", "system_prompt": "Play the script.", "tools": _TOOLS, "builtins": BUILTINS}
 _GATES = {name: {"quorum": quorum} for name, quorum in QUORUMS.items()} | {"grant": {"expires_in": GRANT_SECONDS}}
 _RESTARTING_NODES = dict.fromkeys(("ask_twice", "ask_beside", "delegate"), "idempotent")
@@ -24,6 +25,8 @@ AGENTS = {
     "helper": {**_COMMON, "agents": ["deputy"]},
     "deputy": _COMMON,
 }
+RELEASED_AGENTS = {name: AGENTS[name] | {"tools": _RELEASED_TOOLS} for name in (AGENT, "helper", "deputy")}
+"""What the last release runs until the upgrade."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,10 @@ class Plan:
     """Whenever it is found cancelled or failed."""
     roll_back: bool = False
     """By the route, once it has ended."""
+    fork_from: int = 0
+    """Once it has ended, it is forked with another result for this step."""
+    scheduled: bool = False
+    """A schedule starts it, when the next minute begins."""
     follow: bool = False
     start_in: float = 0
     signals: tuple = ()
@@ -82,7 +89,7 @@ LOOKUP, SURVEY, SHIP, NOTIFY, CHARGE = map(Call, ("lookup", "survey", "ship", "n
 RESERVE, FLAKY_RESERVE = Call("reserve", {"flaky": False}), Call("reserve", {"flaky": True})
 LOSSY_NOTIFY, LOSSY_CHARGE = Call("notify", {"lossy": True}), Call("charge", {"lossy": True})
 HOLD, LOSSY_HOLD, ROLLBACK = Call(COMPENSATED), Call(COMPENSATED, {"lossy": True}), Call("rollback")
-REMIND = Call(REPEATED)
+REMIND, PAY = Call(REPEATED), Call(PAYMENT)
 REFUND, WIRE = Call("refund", {"amount": 40}), Call("wire", {"amount": 9000})
 GRANT, ASK, SLEEP = Call("grant"), Call("ask_human"), Call("sleep", {"seconds": 2})
 AWAIT = Call("wait_for_signal", {"name": SIGNAL})
@@ -139,25 +146,52 @@ SCENARIOS = {
         2,
         [run(HOLD, [HOLD, LOSSY_HOLD], HOLD, agent=WORKFLOW, cancel=True, roll_back=True)],
     ),
+    "forked": (2, [run(SHIP, LOOKUP, REMIND, fork_from=4)]),
+    "forked_workflow": (1, [run(SHIP, LOOKUP, REMIND, agent=WORKFLOW, fork_from=2)]),
+    "scheduled": (2, [run(NOTIFY, SHIP, scheduled=True)]),
+    "tenants_gate": (3, [run(PAY)]),
+    "tenants_gate_in_a_tree": (1, [run(sub_agent("helper", PAY))]),
     **{name: (3, [run(LOOKUP, [SHIP, REFUND], LOSSY_NOTIFY, agent=name)]) for name in FRAMEWORKS},
     **{
         f"resumed_{name}": (2, [run(NOTIFY, ["refused", SHIP], REFUND, agent=name, cancel=True, resume=True)])
         for name in FRAMEWORKS
     },
 }
+RELEASED = (
+    *("read", "long_read", "idempotent", "writes", "reconciled", "parallel", "approved", "edited", "rejected"),
+    *("quorum", "sub_agents", "nested", "session", "cancelled", "flaky_model", "followed", "slept", "started_later"),
+    *("early_signals", "racing_signals", "signalled_tree", "expired", "asked"),
+)
+"""The scenarios that the last release can play."""
+UNSCHEDULED = tuple(name for name in SCENARIOS if name != "scheduled")
+"""For when there is no time to wait for the next minute."""
 
 
-def workload(seed, runs, tenants):
-    """Jobs with at least this many runs between them. Each scenario comes once before any comes twice."""
-    rng = random.Random(f"{seed}/workload")
-    names, weights = list(SCENARIOS), [weight for weight, _ in SCENARIOS.values()]
-    unused, jobs = rng.sample(names, len(names)), []
-    while runs > 0:
-        name = unused.pop() if unused else rng.choices(names, weights)[0]
-        label = f"{name}-{len(jobs)}"
+class Workload:
+    """An endless supply of jobs. Each scenario comes once before any comes twice."""
+
+    def __init__(self, seed, tenants):
+        self._rng, self._tenants, self._count = random.Random(f"{seed}/workload"), tenants, 0
+        self._unused = self._rng.sample(list(SCENARIOS), len(SCENARIOS))
+        self.runs = 0
+        """How many runs the jobs so far have between them."""
+
+    def job(self, names=tuple(SCENARIOS)):
+        if name := next((name for name in self._unused if name in names), None):
+            self._unused.remove(name)
+        else:
+            (name,) = self._rng.choices(names, [SCENARIOS[name][0] for name in names])
+        label = f"{name}-{self._count}"
         plans = [replace(plan, label=f"{label}-{number}") for number, plan in enumerate(SCENARIOS[name][1])]
-        jobs.append(Job(label, rng.choice(tenants), plans))
-        runs -= len(plans)
+        self._count, self.runs = self._count + 1, self.runs + len(plans)
+        return Job(label, self._rng.choice(self._tenants), plans)
+
+
+def workload(seed, runs, tenants, names=tuple(SCENARIOS)):
+    """Jobs with at least this many runs between them."""
+    supply, jobs = Workload(seed, tenants), []
+    while supply.runs < runs:
+        jobs.append(supply.job(names))
     return jobs
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.chaos import test_audit_waits, test_audit_workflows
+from tests.chaos import test_audit_failovers, test_audit_features, test_audit_waits, test_audit_workflows
 from tests.chaos.audit import CHECKS, Audit
 from tests.chaos.effects import CHARGE_SECONDS
 from tests.chaos.faults import FAULTS, schedule
@@ -96,7 +96,8 @@ def test_a_violation_is_caught(title, tool, spoil):
 
 
 def test_every_check_is_shown_to_fail():
-    violations = VIOLATIONS + test_audit_waits.VIOLATIONS + test_audit_workflows.VIOLATIONS
+    others = (test_audit_failovers, test_audit_features, test_audit_waits, test_audit_workflows)
+    violations = VIOLATIONS + [violation for module in others for violation in module.VIOLATIONS]
     assert {title for title, *_ in violations} == CHECKS.keys()
 
 
@@ -132,7 +133,7 @@ def test_the_call_that_a_freeze_caught_on_its_way_is_counted_apart():
 @pytest.mark.parametrize(
     ("meanwhile", "expected"),
     [
-        ([], [[4]]),
+        ([], [4]),
         ([{"how": "database", "pid": None, "at": 11, "until": 12}], []),
         ([{"how": "frozen", "pid": PID + 1, "at": 9, "until": 11}], []),
     ],
@@ -144,7 +145,7 @@ def test_takeover_is_timed_only_while_the_database_and_another_worker_are_up(mea
     record.outages = [{"how": "killed", "pid": PID, "at": 10, "until": float("inf")}, *meanwhile]
     record.event("b", "run.taken_over", 13, from_worker="victim")
     record.event("b", "run.started", 14)
-    assert takeovers(record, lease=3) == expected
+    assert [takeover.seconds for takeover in takeovers(record, lease=3)] == expected
 
 
 def test_a_seed_fixes_the_workload_and_the_faults_and_covers_every_kind():

@@ -8,9 +8,10 @@ import psutil
 import pytest
 
 from tests.chaos.audit import Audit
-from tests.chaos.experiment import Options, conduct
+from tests.chaos.experiment import conduct
 from tests.chaos.faults import FAULTS
 from tests.chaos.markdown import markdown
+from tests.chaos.options import Options
 from tests.chaos.report import report
 from tests.support.environment import REPOSITORY
 
@@ -35,8 +36,9 @@ def test_the_promises_hold_under_every_kind_of_fault(tmp_path):
     assert {"post", "hold", "release"} <= {entry["tool"] for entry in evidence.ledger if entry["phase"] == "effect"}
     assert any(step["kind"] == "node" for step in evidence.steps)
     assert any(run["rollback_of"] for run in evidence.runs)
+    assert evidence.forks
     assert {request["accepted"] for request in evidence.webhooks} == {True, False}
-    assert markdown(audit, violations, options, {}).startswith('## Results\n\n`make chaos ARGS="--runs 80 --faults 8')
+    assert markdown(audit, violations, options).startswith('## Results\n\n`make chaos ARGS="--runs 80 --faults 8')
     assert set(psutil.Process().children(recursive=True)) <= before
 
 

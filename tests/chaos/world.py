@@ -8,12 +8,13 @@ import json
 import os
 import random
 import secrets
+import threading
 import time
 
 import httpx
 
 from perdure import DidNotHappen, Happened, ModelError, Retry, ToolContext, ToolError, tool
-from tests.chaos.effects import CHARGE_SECONDS, MODEL, Effects, place_of, undo_ref
+from tests.chaos.effects import CHARGE_SECONDS, CORRECTED, MODEL, Effects, fork_label, now, place_of, undo_ref
 from tests.support.ledger import FOLDER_VARIABLE
 
 _RELEASE = os.environ["CHAOS_RELEASE"]
@@ -24,6 +25,10 @@ if os.environ.get("CHAOS_NO_FENCE"):
 
     switch_off_the_fence()
 
+if "FAKETIME" in os.environ:
+    # libfaketime 0.9.10 makes `time.sleep` fail when it leaves the monotonic clock alone.
+    time.sleep = threading.Event().wait
+
 
 async def model(messages, tools):
     asked = [index for index, message in enumerate(messages) if message["role"] == "user"]
@@ -31,6 +36,8 @@ async def model(messages, tools):
     since = messages[asked[-1] + 1 :]
     label, turn = script["label"], sum(message["role"] == "assistant" for message in since)
     seen = {"saw": [message["content"] for message in since], "history": [each["label"] for each in earlier]}
+    if CORRECTED in seen["saw"]:
+        label = fork_label(label)
     _ledger.note(MODEL, "start", label=label, turn=turn, **seen)
     await asyncio.sleep(random.Random(f"{label}/{turn}").uniform(0.01, 0.15))
     planned = script["turns"][turn]
@@ -88,7 +95,7 @@ def _release(ref: str) -> str:
 
 
 def _find_charge(ref: str):
-    asked_at = time.time()
+    asked_at = now()
     for entry in _ledger.about(ref):
         if entry["phase"] == "effect":
             return Happened(entry["receipt"])
@@ -130,6 +137,12 @@ async def notify(ref: str, ctx: ToolContext, lossy: bool = False) -> str:
 
 
 @tool
+async def pay(ref: str, ctx: ToolContext) -> str:
+    """A write that only a tenant's own settings gate."""
+    return await Execution("pay", ctx, ref=ref).run()
+
+
+@tool
 async def remind(ref: str, ctx: ToolContext) -> str:
     """A write that the model asks for more than once."""
     return await Execution("remind", ctx, ref=ref).run()
@@ -141,7 +154,7 @@ async def release(ref: str, result: str, ctx: ToolContext) -> str:
     return await execution.run(lossy=random.Random(f"{ref}/undo/lossy").random() < 0.25)
 
 
-@tool(compensate=release)
+@tool(**{} if os.environ.get("CHAOS_LAST_RELEASE") else {"compensate": release})
 async def hold(ref: str, ctx: ToolContext, lossy: bool = False) -> str:
     """A write that can be undone."""
     return await Execution("hold", ctx, ref=ref).run(lossy=lossy)
