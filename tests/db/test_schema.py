@@ -3,23 +3,25 @@ import re
 import sqlite3
 from contextlib import closing
 
+import psycopg
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import text
 
 from perdure import runtime
-from perdure.db import schema
+from perdure.db import engines, schema
 from perdure.db.database import Database
 from perdure.db.location import locate
 from perdure.db.tables import declared
-from perdure.errors import ConfigError
+from perdure.errors import ConfigError, Unavailable
 from perdure.settings import load_settings
 from tests.faults.forks import Fork, migrate
 from tests.support import shop
 from tests.support.engine import results_of
 from tests.support.postgres import query
 from tests.support.scripts import call
+from tests.support.waiting import async_until
 
 _POSTGRES_RULES = """
 SELECT indexdef FROM pg_indexes WHERE tablename = ANY(%(tables)s)
@@ -122,3 +124,25 @@ async def test_this_release_keeps_running_while_a_newer_one_migrates(engines, da
     await rolled_back.decide(run.approvals[0])
     assert results_of(await rolled_back.ended(run.id)) == ["refunded 2 for B"]
     assert await rolled_back.database.transact(schema.revision) == 9999
+
+
+async def test_a_migration_gives_way_to_transactions_and_deadlocks_with_none(empty_postgres_url, monkeypatch):
+    """A worker of the last release has read `waits`, and goes on to write `runs` once the migration is under way."""
+    waiting = "SELECT 1 FROM pg_locks WHERE NOT granted AND relation = 'perdure_waits'::regclass"
+    with monkeypatch.context() as released:
+        released.setattr(schema, "head", lambda: 11)
+        await schema.migrate_tables(empty_postgres_url)
+    monkeypatch.setattr(engines, "is_deadlock", lambda error: False)  # so a deadlock is not retried
+
+    async with await psycopg.AsyncConnection.connect(empty_postgres_url) as worker:
+        await worker.execute("SELECT FROM perdure_waits")
+        with monkeypatch.context() as impatient:
+            impatient.setattr(schema, "_TABLES_PATIENCE_SECONDS", 0)
+            with pytest.raises(Unavailable, match="is using perdure_waits"):
+                await schema.migrate_tables(empty_postgres_url)
+        migrating = asyncio.create_task(schema.migrate_tables(empty_postgres_url))
+        await async_until(lambda: query(empty_postgres_url, waiting), "the migration to wait for the table")
+        await worker.execute("UPDATE perdure_runs SET priority = 0")
+    await migrating
+
+    assert query(empty_postgres_url, f"SELECT version_num::int FROM {schema.VERSION_TABLE}") == [(schema.head(),)]

@@ -2,23 +2,30 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import AsyncIterator
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, column, func, inspect, select, table
+from sqlalchemy import Connection, column, func, inspect, select, table, text
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.schema import CreateSchema
 
+from perdure.backoff import backoff
 from perdure.db.database import Database
+from perdure.db.engines import is_lock_timeout
 from perdure.db.location import Location, PostgresServer
 from perdure.db.transaction import Transaction
-from perdure.errors import ConfigError
+from perdure.errors import ConfigError, Unavailable
 from perdure.settings import Settings, load_settings
 
 VERSION_TABLE = "perdure_schema_version"
 _LOCK = 0x70657264_00000001
+_LOCKED_FIRST = ("perdure_sessions", "perdure_runs")
+_TABLE_WAIT = "400ms"
+"""Less than Postgres's `deadlock_timeout`, so that the migration gives way before anyone is chosen as a victim."""
+_TABLES_PATIENCE_SECONDS = 120
 
 _BUNDLED = Path(__file__).parent / "migrations"
 MIGRATIONS = _BUNDLED if _BUNDLED.is_dir() else Path(__file__).parents[3] / "migrations"
@@ -61,6 +68,25 @@ async def require_current(database: Database) -> None:
     await upgrade(database)
 
 
+class _TableInUse(Exception):
+    """A migration could not lock this table."""
+
+
+async def _lock_tables(tx: Transaction) -> None:
+    """Migrations that lock each table as they come to it would deadlock with the processes that are still at work."""
+    names = await tx.connection.run_sync(lambda connection: inspect(connection).get_table_names())
+    ours = {name for name in names if name.startswith("perdure_")} - {VERSION_TABLE}
+    await tx.connection.execute(text(f"SET LOCAL lock_timeout = '{_TABLE_WAIT}'"))
+    for name in [*(name for name in _LOCKED_FIRST if name in ours), *sorted(ours.difference(_LOCKED_FIRST))]:
+        try:
+            await tx.connection.execute(text(f"LOCK TABLE {tx.connection.dialect.identifier_preparer.quote(name)}"))
+        except DBAPIError as error:
+            if is_lock_timeout(error):
+                raise _TableInUse(name) from None
+            raise
+    await tx.connection.execute(text("SET LOCAL lock_timeout = DEFAULT"))
+
+
 async def upgrade(database: Database) -> None:
     """Apply the missing migrations. Several processes may do this at once."""
     from alembic import command
@@ -76,14 +102,26 @@ async def upgrade(database: Database) -> None:
             return False
         if await revision(tx) < head():
             await _create_schema(tx, database.location)
+            if database.is_postgres:
+                await _lock_tables(tx)
             await tx.connection.run_sync(run_alembic)
         return True
 
-    try:
-        while not (await database.transact(apply_migrations)):  # noqa: ASYNC110
+    tries, deadline = 0, time.monotonic() + _TABLES_PATIENCE_SECONDS
+    while True:
+        try:
+            if await database.transact(apply_migrations):
+                return
             await asyncio.sleep(0.1)
-    except DBAPIError as error:  # for example, the role may not create tables
-        raise ConfigError(f"Can't migrate the database at {database.location}: {error.orig}") from None
+        except _TableInUse as in_use:
+            if time.monotonic() > deadline:
+                raise Unavailable(
+                    f"Can't migrate the database at {database.location}: a long transaction, such as a backup, is "
+                    f"using {in_use}. Nothing was changed. Run `perdure migrate` again when it has ended."
+                ) from None
+            await asyncio.sleep(backoff(tries := tries + 1, 0.1, 3))
+        except DBAPIError as error:  # for example, the role may not create tables
+            raise ConfigError(f"Can't migrate the database at {database.location}: {error.orig}") from None
 
 
 async def _create_schema(tx: Transaction, location: Location) -> None:
