@@ -9,12 +9,14 @@ import time
 from collections.abc import Callable, Iterable
 
 from perdure.db.database import Database
+from perdure.db.transaction import Transaction
 from perdure.runs import claims
 from perdure.runs.claims import Wanted
 from perdure.runs.recovery import MAX_CRASHES
 from perdure.runs.rows import RunRow
 
-_ROOM_FOR_SUSPECTS = 8
+_ROOM_FOR_SUSPECTS = 32
+"""Two unrelated crashes in a row make suspects of many runs, and they should not have to queue for each other."""
 _REST_FACTOR, _LONGEST_REST = 20, 5.0
 """A search through a tenant's runs that finds only refused ones is not repeated for this many times as long."""
 
@@ -88,16 +90,25 @@ class Claimer:
         return found
 
     async def _claim_suspects(self, wanted: Wanted) -> bool:
-        """Return whether any had to be left."""
-        for suspect in await claims.suspects(self._database, wanted, _ROOM_FOR_SUSPECTS + 1):
-            held = sum(_suspicion(run.crashes) for run in self._running())
-            if not self._free_slots() or held + _suspicion(suspect["crashes"]) > _ROOM_FOR_SUSPECTS:
-                return True
-            await self._claim(wanted, suspect["tenant"], 1, suspect["id"])
-        return False
+        """Take as many as there is room for, in one commit. Return whether any had to be left."""
+        waiting = await claims.suspects(self._database, wanted, _ROOM_FOR_SUSPECTS + 1)
+        held = sum(_suspicion(run.crashes) for run in self._running()) if waiting else 0
+        chosen = []
+        for suspect in waiting[: self._free_slots()]:
+            if (held := held + _suspicion(suspect["crashes"])) > _ROOM_FOR_SUSPECTS:
+                break
+            chosen.append((suspect["tenant"], suspect["id"]))
 
-    async def _claim(self, wanted: Wanted, tenant: str, limit: int, run_id: str | None = None) -> int:
-        claimed = await self._database.transact(claims.claim, self._worker_id, wanted, tenant, limit, run_id)
+        async def claim(tx: Transaction) -> list[RunRow]:
+            worker = self._worker_id
+            return [run for tenant, id in chosen for run in await claims.claim(tx, worker, wanted, tenant, 1, id)]
+
+        for run in await self._database.transact(claim) if chosen else ():
+            self._start(run)
+        return len(chosen) < len(waiting)
+
+    async def _claim(self, wanted: Wanted, tenant: str, limit: int) -> int:
+        claimed = await self._database.transact(claims.claim, self._worker_id, wanted, tenant, limit)
         for run in sorted(claimed, key=lambda run: (run.priority, run.created_at)):
             self._start(run)
         return len(claimed)

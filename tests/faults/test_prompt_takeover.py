@@ -1,0 +1,59 @@
+"""Nothing but the lease delays a takeover. The dead worker is only rows, so no process is needed."""
+
+from datetime import timedelta
+from types import SimpleNamespace
+
+import psycopg
+import pytest
+from sqlalchemy import insert, update
+
+from perdure.db.tables.runs import runs
+from perdure.db.tables.workers import workers
+from perdure.runs.claims import Wanted
+from perdure.worker.claiming import Claimer
+from perdure.worker.sweeps.takeover import Takeover
+from tests.faults.forks import start_engine
+from tests.support.scripts import call
+
+LOOKUP = call("lookup", order="A")
+LEASE = SimpleNamespace(term=1)
+
+
+async def change(engine, statement):
+    await engine.database.transact(lambda tx: tx.execute(statement))
+
+
+async def test_the_sweep_comes_back_when_a_lease_ends_and_not_a_whole_poll_later(engines):
+    engine = await start_engine(engines, work=0, poll_seconds=600)
+    now = engine.database.now
+    row = {"id": "dying", "host": "h", "pid": 1, "release": "r", "concurrency": 1, "started_at": now, "refused": []}
+    await change(engine, insert(workers).values(**row, lease_expires_at=now + timedelta(seconds=100)))
+
+    assert 40 < await Takeover(engine.database, LEASE).sweep() <= 101
+
+
+@pytest.mark.parametrize("database_url", ["postgres"], indirect=True)
+async def test_a_run_that_a_frozen_process_has_locked_holds_up_no_takeover(engines, database_url):
+    engine = await start_engine(engines, work=0)
+    locked, free = await engine.submit(LOOKUP), await engine.submit(LOOKUP)
+    await change(engine, update(runs).values(status="running", worker_id="dead", ready_at=None, attempt=1))
+    takeover = Takeover(engine.database, LEASE)
+
+    async with await psycopg.AsyncConnection.connect(database_url) as frozen:
+        await frozen.execute("SELECT FROM perdure_runs WHERE id = %s FOR UPDATE", [locked.id])
+        assert 0 < await takeover.sweep() < engine.database.poll_seconds
+        assert [(await engine.get(run.id)).status for run in (locked, free)] == ["running", "queued"]
+    await takeover.sweep()
+    assert (await engine.get(locked.id)).status == "queued"
+
+
+@pytest.mark.parametrize(("crashes", "at_once"), [(2, 20), (3, 1)])
+async def test_runs_queue_for_each_other_only_after_a_third_crash(engines, crashes, at_once):
+    engine, started = await start_engine(engines, work=0), []
+    for _ in range(20):
+        await engine.submit(LOOKUP)
+    await change(engine, update(runs).values(crashes=crashes))
+
+    claimer = Claimer(engine.database, "worker", lambda: 100 - len(started), lambda: started, started.append)
+    await claimer.fill(Wanted("default"), None, lambda: False)
+    assert len(started) == at_once
