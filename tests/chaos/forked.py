@@ -6,6 +6,7 @@ import signal
 import sys
 
 from perdure.cli import main
+from tests.chaos.unfence import switch_off_noticing
 from tests.faults.forks import CONTEXT
 
 _CLONE_NEWNET = 0x40000000
@@ -57,5 +58,7 @@ def _become_perdure(arguments, log_path, cwd, env, namespace):
     with log_path.open("ab") as log:
         for stream in (1, 2):
             os.dup2(log.fileno(), stream)
+    if env.get("CHAOS_UNNOTICED"):  # a plugin would be loaded too late, after the first look at the database
+        switch_off_noticing()
     sys.argv = ["perdure", *arguments]
     main()

@@ -2,6 +2,7 @@
 
 from sqlalchemy import BigInteger, Integer, bindparam
 
+from perdure.db.database import Database
 from perdure.runs import commits, single_statements
 from perdure.runs.rows import THIS_RUN
 from perdure.worker.slot import Slot
@@ -24,3 +25,14 @@ def switch_off_the_fence():
     commits._FENCED = unfenced.where(commits.runs.c.tenant == bindparam("of_tenant"), THIS_RUN, *any_attempt)
     Slot.check = lambda slot: None  # the worker's check of its own lease, before each call
     Slot.stop = lambda slot: None  # how its audit, and a lapsed lease, end a run that is no longer its own
+
+
+def switch_off_noticing():
+    """The process never inspects its database, so it goes on after a failover as if nothing had been lost."""
+    if "inspect" not in vars(Database):
+        raise RuntimeError("the noticing of a failover has changed: bring tests/chaos/unfence.py up to date")
+
+    async def inspect(database):
+        return database.epochs.current
+
+    Database.inspect = inspect

@@ -36,7 +36,7 @@ _POOLER = {
     "unix_socket_dir": "",
     "auth_type": "any",
     "pool_mode": "transaction",
-    "default_pool_size": 30,
+    "default_pool_size": 60,
     "max_client_conn": 500,
     "log_connections": 0,
     "log_disconnections": 0,

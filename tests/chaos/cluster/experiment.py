@@ -43,9 +43,7 @@ def conduct(options, folder, progress):
         member.host = network.add_host(f"{member.command[0]}-{number}")
         member.environment = clock | {
             "FAKETIME": f"{CLOCKS[number % len(CLOCKS)]:+}",
-            "PERDURE_DATABASE_URL": database.url_of_pooler
-            if number % 3 == 1 or os.environ.get("TMP_POOL")
-            else database.url_of_all,
+            "PERDURE_DATABASE_URL": database.url_of_pooler if number % 3 == 1 else database.url_of_all,
             "PERDURE_SYNCHRONOUS_FAILOVER": database.synchronous,
             "PERDURE_RESEND_SECONDS": _RESEND_SECONDS,
             "CHAOS_UNNOTICED": "1" if options.unnoticed else None,

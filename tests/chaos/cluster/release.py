@@ -44,7 +44,6 @@ class LastRelease:
             "PERDURE_DATABASE_URL": self._database.url_of_pooler,
             "CHAOS_LAST_RELEASE": "1",
             "CHAOS_NO_FENCE": "",
-            "CHAOS_UNNOTICED": "",
         }
         command = member.host.command(PERDURE, *member.arguments, "--config", self._config)
         folder = self._deployment.folder
