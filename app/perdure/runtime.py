@@ -27,7 +27,7 @@ from perdure.runs import rows, subscriptions
 from perdure.runs.group_commit import GroupCommit
 from perdure.runs.reading import read_run
 from perdure.runs.starting import SessionOfRun, Starter
-from perdure.runs.submitting import Submission, check_context, chosen_run_id
+from perdure.runs.submitting import FindEarlier, Submission, check_context, chosen_run_id
 from perdure.runs.versions import Versions
 from perdure.runs.watching import Watcher
 from perdure.settings import Settings
@@ -139,6 +139,7 @@ class Runtime:
         run_id: str | None = None,
         idempotency_key: str | None = None,
         chat: Json | None = None,
+        find_earlier: FindEarlier | None = None,
     ) -> tuple[Run, bool]:
         """Return the run, and whether this call made it."""
         who.require_start(request.agent, request.metadata)
@@ -158,6 +159,7 @@ class Runtime:
                 repeatable=bool(chosen),
                 worker_id=worker_id,
                 chat=chat or {},
+                find_earlier=find_earlier,
                 stream_matters=idempotency_key is not None and chat is None,
             )
             user_id = who.user_id or request.user_id or ""

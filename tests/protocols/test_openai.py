@@ -10,6 +10,7 @@ from pydantic import BaseModel, create_model
 
 from perdure.api import limits
 from perdure.models.base import ModelError
+from perdure.runs import transitions
 from tests.api.support import REFUND, on_sqlite
 from tests.protocols.support import Writer
 from tests.support.scripts import call, say, script, transcript
@@ -309,3 +310,34 @@ async def test_a_safety_identifier_is_the_user_unless_another_is_named(chats, na
     body = {"messages": [message("user", "Hello")], "safety_identifier": "hash", **named}
     reply = await client.post("/v1/chat/completions", json=body)
     assert (await chat.engine.get(reply.headers["x-run-id"])).user_id == user_id
+
+
+@pytest.mark.parametrize("stalls", ["before its transaction", "before its commit"])
+async def test_a_retry_starts_no_second_run_while_its_first_try_is_stalled(chats, ledger, monkeypatch, stalls):
+    chat = await chats(approvals={})
+    owner, name = (chat.api.runtime.tenants, "view") if "transaction" in stalls else (transitions, "create")
+    real, is_stalled, goes_on = getattr(owner, name), asyncio.Event(), asyncio.Event()
+
+    async def stalling(*arguments):
+        result = await real(*arguments)
+        if not is_stalled.is_set() and (name == "create" or submissions):
+            is_stalled.set()
+            await goes_on.wait()
+        return result
+
+    submit, submissions = chat.api.runtime.submit, []
+
+    def counted(*arguments, **options):
+        submissions.append(arguments)
+        return submit(*arguments, **options)
+
+    monkeypatch.setattr(owner, name, stalling)
+    monkeypatch.setattr(chat.api.runtime, "submit", counted)
+    first = asyncio.create_task(chat.text(REFUND))
+    await is_stalled.wait()
+    retry = asyncio.create_task(chat.text(REFUND, extra_headers={"x-stainless-retry-count": "1"}))
+    await async_until(lambda: len(submissions) == 2, "the retry")
+    await asyncio.wait([retry], timeout=None if name == "view" else 0.2)  # it must wait for an open transaction
+    goes_on.set()
+    assert await asyncio.gather(first, retry) == ["Refunded."] * 2
+    assert ledger.count("refund") == len(await chat.runs()) == 1

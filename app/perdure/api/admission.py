@@ -16,6 +16,9 @@ from perdure.tenants.rate import RateLimiter
 
 log = logging.getLogger(__name__)
 
+ARRIVED_AT = "perdure.arrived_at"
+"""The key in a request's scope of the time at which it came, before anything waited for the database."""
+
 _CLOSE = (b"connection", b"close")
 _NO_SNIFFING = (b"x-content-type-options", b"nosniff")
 
@@ -30,6 +33,7 @@ class AdmissionMiddleware:
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
+        scope[ARRIVED_AT] = self._runtime.database.now
         body = scope[BODY] = Body(scope, receive)
         answered = False
 

@@ -1,5 +1,6 @@
 """Starts a run."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
@@ -21,6 +22,7 @@ from perdure.text import Json, digest, printable
 
 _CLOCKS_APART = timedelta(seconds=60)
 """The former primary's clock may have been this far ahead, and so have fired a schedule early."""
+FindEarlier = Callable[[Transaction], Awaitable[str | None]]
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,8 @@ class Submission:
     """A plain start was sent at this time, and its answer was lost. A run made at that time is this submission's."""
     variant: str | None = None
     """The definition that `version` names is this variant of the agent."""
+    find_earlier: FindEarlier | None = None
+    """For a request with no idempotency key. It returns the id of a run that another try of the request has started."""
 
     due_at: datetime | None = None
     """A schedule starts the run for this time."""
@@ -73,6 +77,8 @@ def check_context(who: Principal, context: Json, spec: AgentSpec) -> None:
 async def submit(tx: Transaction, submission: Submission) -> tuple[RunRow, bool]:
     """Return the run, and whether this made it."""
     run = _new_run(submission, tx.now, tx.epoch)
+    if submission.find_earlier and (found := await submission.find_earlier(tx)) and found != run.id:
+        return await rows.get(tx, submission.who.scope, found), False
     limits = submission.limits or await get_limits(tx, run.tenant)
     limits.require_active()
     await hold_queue(tx, run.tenant, limits)
@@ -102,7 +108,7 @@ async def submit(tx: Transaction, submission: Submission) -> tuple[RunRow, bool]
 def plain_start(submission: Submission, limits: TenantLimits, now: datetime, epoch: Epoch) -> RunRow | None:
     """Return the run that `submit` would make in an idle session, or None if it has a limit to check or must wait."""
     has_limits = limits.has_budget or (limits.effective.max_queued, limits.effective.max_running) != (None, None)
-    if limits.suspended or has_limits or submission.request.start_at:
+    if limits.suspended or has_limits or submission.request.start_at or submission.find_earlier:
         return None
     run = _new_run(submission, now, epoch)
     if submission.worker_id:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from fastapi import Header, Request, Response
 from pydantic import BeforeValidator
 
+from perdure.api.admission import ARRIVED_AT
 from perdure.api.chat import replies, retries
 from perdure.api.chat.answer import Answer
 from perdure.api.chat.asking import ChatRequest, refuse_unsupported
@@ -99,8 +100,13 @@ async def create_chat_completion(
     refuse_if_stopping(runtime, "send the request to another")
     with followers.admit(who, request.scope):
         whole = asked.model_dump(mode="json") | chat
-        run_id = None if idempotency_key else await retries.run_id_for(runtime.database, who, whole, request.headers)
-        run, created = await runtime.submit(who, asked, run_id=run_id, idempotency_key=idempotency_key, chat=chat)
+        this_try = retries.numbered_try(runtime.database, who, whole, request.headers, request.scope[ARRIVED_AT])
+        if this_try and not idempotency_key:
+            run, created = await runtime.submit(
+                who, asked, run_id=this_try.new_run_id(), chat=chat, find_earlier=this_try.run_of_other_try
+            )
+        else:
+            run, created = await runtime.submit(who, asked, idempotency_key=idempotency_key, chat=chat)
     headers = {"X-Run-Id": run.id, "X-Agentji-Run-Id": run.id} | ({} if created else {"Idempotent-Replayed": "true"})
     request.scope[RUN_HEADERS] = headers
 
