@@ -83,6 +83,17 @@ async def test_a_lost_answer_is_looked_up_once_the_server_is_back(engines, desk)
     assert lookups[-1]["_meta"]["perdure/context"] == filed["_meta"]["perdure/context"]
 
 
+async def test_a_write_is_held_back_from_a_server_that_is_down_and_unknown_once_it_gets_a_503(engines, desk):
+    engine = await start(engines, desk, retry_for="1h")
+    await engine.ended((await engine.submit(call("close"))).id)  # the connection is open now
+    desk.is_up, desk.answers = False, {"file": (503, None)}
+    await until_parked(engine, run := await engine.submit(call("file")))
+    assert not (await engine.get(run.id)).approvals
+    desk.is_up = True
+    run = await engine.until(run.id, lambda run: run.approvals)
+    assert (run.approvals[0].kind, [sent["name"] for sent in desk.calls]) == ("unknown_outcome", ["close", "file"])
+
+
 async def test_a_write_that_got_a_503_is_not_sent_again_if_it_happened(engines, desk):
     engine = await start(engines, desk, retry_for="1h", reconcile={"file": "close"})
     desk.answers = {"file": (503, None), "close": (200, {"result": text('{"happened": true, "result": "Filed."}')})}

@@ -190,13 +190,9 @@ class Invocation:
 
     def _failure(self, problem: str, error: Exception) -> Result:
         tool = self._call.tool
-        if (
-            isinstance(error, ServiceDown)
-            and error.may_have_arrived
-            and tool.schema.effect == "write"
-            and tool.reconcile
-        ):
-            return Result(Raised(problem), None, error, is_unknown=True)
+        if isinstance(error, ServiceDown) and error.may_have_arrived and tool.schema.effect == "write":
+            # Only `reconcile` can show that it is safe to wait for the service and send the write again.
+            return Result(Raised(problem), None, error if tool.reconcile else OutcomeUnknown(problem), is_unknown=True)
         if self._has_effect and not nothing_happened(error):
             return Result(Raised(problem), None, error, is_unknown=answer_was_lost(error))
         if self._follows_lost_attempt:  # a refused connection says nothing about the attempt before it

@@ -53,7 +53,7 @@ class ToolCall:
         connect_by = asyncio.get_running_loop().time() + self.ctx.timeout * 0.9
         unknown = None
         try:
-            return await self._attempt(connect_by, check_session=self.effect == "write")
+            return await self._attempt(connect_by, probe=self.effect == "write")
         except _NotDelivered:
             pass
         except OutcomeUnknown as error:
@@ -61,7 +61,7 @@ class ToolCall:
                 raise
             unknown = error
         try:
-            return await self._attempt(connect_by, check_session=False)
+            return await self._attempt(connect_by, probe=False)
         except (_NotDelivered, ToolError) as error:
             if unknown and not (self.effect == "read" and self.spec.retry_for):
                 raise OutcomeUnknown(f"{unknown}. A second attempt failed too: {error}") from None
@@ -80,13 +80,13 @@ class ToolCall:
         """A tool can report an error after it has done its work: SDKs turn any exception into one."""
         return ToolError(message) if self.effect == "read" else CallFailed(message)
 
-    async def _attempt(self, connect_by: float, *, check_session: bool) -> types.CallToolResult:
+    async def _attempt(self, connect_by: float, *, probe: bool) -> types.CallToolResult:
         try:
             async with self.sessions.of(self.ctx.tenant, headers.for_call(self.spec, self.ctx), connect_by) as link:
                 async with asyncio.timeout_at(connect_by):
                     client = await link.client()
-                    if check_session and link.has_session:
-                        await self._check_session(link, client)
+                    if probe and (link.has_session or self.spec.retry_for):
+                        await self._probe(link, client)
                 if not link.usable:
                     raise _NotDelivered("the connection was closed")
                 return await self._request(link, client)
@@ -94,13 +94,16 @@ class ToolCall:
             is_down = not isinstance(error, Unreachable) or error.is_down
             raise _NotDelivered(str(error) or "no session with it was ready in time", is_down=is_down) from None
 
-    async def _check_session(self, link: Link, client: Client) -> None:
-        """Many servers answer 400 for a session that they have forgotten. After a write, that would prove nothing."""
+    async def _probe(self, link: Link, client: Client) -> None:
+        """Ping before a write. A 503, or the 400 of a forgotten session, would prove nothing once the write is sent."""
         with watching_http() as http:
             try:
                 await client.session.send_ping()
             except (MCPError, ValueError):
-                if http.status in (400, 404):
+                if http.status in _BUSY and self.spec.retry_for:
+                    message = f"{self.label} answers HTTP {http.status}, so the call was not made"
+                    raise self._down(message, http.retry_after) from None
+                if link.has_session and http.status in (400, 404):
                     self.sessions.lost(link)
 
     async def _request(self, link: Link, client: Client) -> types.CallToolResult:
