@@ -10,6 +10,7 @@ from perdure.drivers.workflow.results import current_flow
 from perdure.steps import tasks
 from perdure.tools.base import ToolContext
 from perdure.tools.foreign import current_tool
+from perdure.tools.tool import needs_flow
 
 if TYPE_CHECKING:
     from perdure.drivers.workflow.calls import FlowCalls
@@ -36,6 +37,7 @@ class FrameworkContext:
     def __init__(self) -> None:
         self._context = copy_context()
         self._context.run(current_flow.set, None)
+        self._context.run(needs_flow.set, None)
         self._context.run(tasks.leave_run)
 
     async def run(

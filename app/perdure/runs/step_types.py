@@ -92,6 +92,8 @@ class CallStep(_Step):
     child_run_id: str | None = None
     restarts: int = 0
     """How often the run had been resumed when the step last began."""
+    is_unhandled: bool = False
+    """It failed, and the workflow then raised without making another call."""
 
     outcome: Outcome | None = None
     """An unfinished step has one only while its output waits for a judge."""
@@ -142,7 +144,8 @@ class ModelStep(_Step):
     scope: str = ""
     key: str | None = None
     restarts: int = 0
-    """These three are as in a `CallStep`. Only a call that another framework made has a scope and a key."""
+    is_unhandled: bool = False
+    """These four are as in a `CallStep`. Only a call that another framework made has a scope and a key."""
 
     @property
     def calls(self) -> list[Json]:
@@ -160,11 +163,11 @@ class NoteStep(_Step):
     status: StepStatus = "finished"
     text: str = ""
     of: int | None = None
-    """The place of a call that the code stopped waiting for."""
+    """The place of a call that the code stopped waiting for, or whose cancelling a resume took back."""
     seconds: float = 0
     """How long the code had waited for it."""
 
 
 JournalStep = CallStep | ModelStep | NoteStep
 MODEL_KINDS = ("model", "summary")
-NOTE_KINDS = ("briefing", "nudge", "cancel", "patch", "subgraph", "outage")
+NOTE_KINDS = ("briefing", "nudge", "cancel", "reopen", "patch", "subgraph", "outage")

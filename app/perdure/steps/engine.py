@@ -20,6 +20,7 @@ from perdure.runs import ending, signals
 from perdure.runs.outcomes import Outcome, Raised, Refused, Returned
 from perdure.runs.step_types import CallStep, JournalStep, ModelStep, NoteStep
 from perdure.runs.transitions import Ending
+from perdure.steps import resuming
 from perdure.steps.activity import Activity
 from perdure.steps.call import Call, started_event
 from perdure.steps.delivery import Delivery
@@ -51,6 +52,9 @@ class Steps:
         """`replay_seconds` is how long busy code may take to ask for a recorded step before it counts as changed."""
         self._recorder, self._activity, self._executors = recorder, activity, dict(executors)
         self._parallel_children, self._replay_seconds = parallel_children, replay_seconds
+        resuming.reopen_unhandled(recorder)
+        self._last_failures: list[int] = []
+        """The failed steps that the code has been given since its last request."""
         self._handled = _handled_failures(recorder)
         self._matcher = Matcher(self._steps_to_match())
         self._delivery = Delivery(activity, partial(_is_early, recorder, self._matcher), replay_seconds)
@@ -108,6 +112,10 @@ class Steps:
             if self._matcher.is_behind(name):
                 self._activity.request_stop(changed := self._workflow_changed(name, None))
                 raise Stopping(changed)
+        except Exception:
+            if not (name or self._activity.is_closed or self._matcher.is_behind(name)):
+                resuming.mark_unhandled(self._recorder, self._last_failures)
+            raise
         finally:
             self._matcher.end(name)
             self._activity.own_code.discard(name)
@@ -219,6 +227,7 @@ class Steps:
         recorder, activity, began = self._recorder, self._activity, time.monotonic()
         key = digest([request.as_step(), getattr(request, "branch", None)])
         self._has_matched = True
+        self._last_failures.clear()
         activity.own_code -= {outer for outer in activity.own_code if scope.startswith(outer)}
         seq = self._matcher.match(scope, key)
         if is_open := seq is None or not self._ended_at(seq):
@@ -239,6 +248,8 @@ class Steps:
             if not (activity.is_closed or seq in recorder.cancelled or scope.startswith(tuple(self._set_aside))):
                 self._give_up(step, time.monotonic() - began)
             raise
+        if recorder.steps[seq].status == "failed":
+            self._last_failures.append(seq)
         return seq
 
     async def _until_caught_up(self, step: CallStep) -> None:

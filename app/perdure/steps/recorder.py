@@ -12,6 +12,8 @@ from perdure.runs.step_types import CallStep, JournalStep, ModelStep, NoteStep
 from perdure.steps.claim import Claim
 from perdure.text import Json
 
+ASK_ANEW = "anew"
+"""It names a `reopen` note whose call gets a new step. Otherwise the call keeps its outcome."""
 _LINGER_SECONDS = 0.05
 """How long an event waits to be committed together with a step. This also joins the pieces of streamed text."""
 
@@ -140,6 +142,10 @@ class Recorder:
         self._last_seq = max(self._last_seq, step.seq)
         if step.kind == "model" and step.finished and step.seq > self.resumed_after:
             self.turns += 1
+        elif isinstance(step, NoteStep) and step.of is not None and step.kind == "reopen":
+            self.cancelled.pop(step.of, None)
+            if step.name == ASK_ANEW and (earlier := self.asked(step.of)):  # a finished row never changes
+                self.steps[step.of] = earlier.changed(key=None)
         elif isinstance(step, NoteStep) and step.of is not None:
             self.cancelled[step.of] = step.seconds
 

@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from types import MethodType
 from typing import Any, Literal, TypedDict, TypeVar, Unpack, cast, overload
@@ -10,7 +11,7 @@ from typing import Any, Literal, TypedDict, TypeVar, Unpack, cast, overload
 from pydantic import TypeAdapter, ValidationError
 
 from perdure import threads
-from perdure.errors import ConfigError
+from perdure.errors import ConfigError, InvalidRequest
 from perdure.spec.base import Duration
 from perdure.spec.definition import Effect, ToolSchema
 from perdure.spec.problems import suggestion
@@ -23,6 +24,9 @@ from perdure.tools.signature import Signature, takes_context, underlying
 F = TypeVar("F", bound=Callable[..., Any])
 _MARK = "__perdure_tool__"
 _DURATION: TypeAdapter[float] = TypeAdapter(Duration)
+
+needs_flow: ContextVar[Callable[[str], bool] | None] = ContextVar("perdure_needs_flow", default=None)
+"""A driver sets it around a run's own code. It says, by a tool's name, whether that code may not call the function."""
 
 
 class ToolOptions(TypedDict, total=False):
@@ -52,7 +56,7 @@ def tool(fn: F, /, **options: Unpack[ToolOptions]) -> F: ...
 @overload
 def tool(**options: Unpack[ToolOptions]) -> Callable[[F], F]: ...
 def tool(fn: F | None = None, /, **options: Unpack[ToolOptions]) -> F | Callable[[F], F]:
-    """Make a sync or async function a tool. It stays callable as before.
+    """Make a sync or async function a tool. It stays callable as before, except in a workflow's code.
 
     Args:
         effect: "read", "idempotent" or "write" (the default). A write that was cut off is never repeated unasked.
@@ -75,7 +79,9 @@ def tool(fn: F | None = None, /, **options: Unpack[ToolOptions]) -> F | Callable
 
     def decorate(function: F) -> F:
         declaration = _declare(function, options, scope)
-        marked = _forwarder(function)  # a new object, since one function may be declared as several tools
+        marked = _forwarder(
+            function, declaration.name
+        )  # a new object, since one function may be declared as several tools
         setattr(marked, _MARK, declaration)
         return cast(F, marked)
 
@@ -112,11 +118,16 @@ def _declaration_of(obj: object) -> _Declaration | None:
     return mark if isinstance(mark, _Declaration) else None
 
 
-def _forwarder(fn: Callable[..., Any]) -> Callable[..., Any]:
+def _forwarder(fn: Callable[..., Any], name: str) -> Callable[..., Any]:
     async def forward_async(*args: Any, **kwargs: Any) -> Any:
-        return await fn(*args, **kwargs)
+        return await forward(*args, **kwargs)
 
     def forward(*args: Any, **kwargs: Any) -> Any:
+        if (is_refused := needs_flow.get()) and is_refused(name):
+            raise InvalidRequest(
+                f"{name} is a tool, and calling it directly would run it without its gates and leave no record. "
+                f"Use `await flow.tool({name!r}, ...)`"
+            )
         return fn(*args, **kwargs)
 
     return functools.update_wrapper(forward_async if inspect.iscoroutinefunction(fn) else forward, fn)

@@ -1,9 +1,11 @@
 """What each `flow` call returns and raises."""
 
+import asyncio
 import random
 from decimal import Decimal
 
 import pytest
+from langgraph.graph import START, MessagesState, StateGraph
 from pydantic import BaseModel
 
 from perdure import Agent, ConfigError, Deny, flow, tool
@@ -193,6 +195,9 @@ async def test_arguments_reach_the_tool_as_they_were_given(engines):
         (lambda: flow.sleep("soon"), "a text like 4h"),
         (lambda: flow.step(object), "is not JSON"),
         (lambda: flow.step(tool(lambda: 1, name="pay")), "without its gates"),
+        (lambda: tool(lambda: 1, name="pay")(), "Use `await flow.tool('pay', ...)`"),
+        (lambda: asyncio.to_thread(tool(lambda: 1, name="pay")), "without its gates"),
+        (lambda: flow.step(lambda: tool(lambda: 1, name="pay")()), "without its gates"),
         (lambda: flow.tool("book", note="x" * 16_000_000), "longer than 16,000,000"),
         (lambda: flow.ask("x" * 1_000_001), "longer than 1,000,000"),
         (lambda: flow.step(flow.sleep, 1), "a function given to flow.step"),
@@ -253,3 +258,25 @@ async def test_a_long_argument_of_a_step_is_not_stored_and_a_long_output_is_refu
     run = await engine.run(input={})
     assert "output is longer than 16,000,000" in run.error.message
     assert len(str((await engine.steps(run.id))[0].arguments)) < 100
+
+
+@sqlite_only
+async def test_only_another_tool_may_call_a_tools_function_in_a_run(engines, books):
+    tools = books.tools()
+
+    @tool
+    async def settle() -> int:
+        """Pay a little."""
+        return await books.pay(None, 1)
+
+    async def code(_):
+        await flow.tool(settle)
+        await books.pay(None, 900)
+
+    graph = StateGraph(MessagesState).add_node(code).add_edge(START, "code").compile()
+    for kind in ({"workflow": code}, {"graph": "graph", "objects": {"functions": {"graph": graph}}}):
+        engine = await engines.start(tools=[*tools, settle], approvals={"pay": True}, **kind)
+        assert "Use `await flow.tool('pay', ...)`" in (await engine.run(input="go")).error.message
+        await engine.stop()
+    assert await books.pay(None, 2) == 2
+    assert books.done == [("pay", 1), ("pay", 1), ("pay", 2)]

@@ -289,6 +289,7 @@ class _Task(Runnable[Any, Any]):
 
         async def run() -> Any:
             current_flow.set(calls if self._may_use_flow else None)
+            calls.refuse_direct_calls()
             run_context.set(lambda: for_this_visit(tasks.engine.contexts.for_step(0)))
             self._branch = tasks.steps.branch
             try:

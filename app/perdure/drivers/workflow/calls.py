@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
+from perdure import threads
 from perdure.drivers.rollback import roll_back, shortfall
 from perdure.drivers.workflow.results import Called, Failed, Rejected
 from perdure.errors import InvalidRequest
@@ -30,7 +31,7 @@ from perdure.tools.base import ToolContext
 from perdure.tools.frameworks import names_in
 from perdure.tools.signature import takes_context
 from perdure.tools.suspension import AskHuman, AwaitSignal, Sleep
-from perdure.tools.tool import is_tool, name_of
+from perdure.tools.tool import is_tool, name_of, needs_flow
 
 _DURATION: TypeAdapter[float] = TypeAdapter(Duration)
 _MAX_SHOWN_CHARS = 10_000
@@ -46,6 +47,10 @@ class FlowCalls:
 
     async def run(self, request: Request) -> StepOutcome:
         return await self.steps.run(request, scope=self.scope)
+
+    def refuse_direct_calls(self) -> None:
+        """From now on in this task. A graph's node may use the function of a tool that its agent doesn't list."""
+        needs_flow.set(lambda name: not self.scope or name in self.binding.tools)
 
     def context(self) -> ToolContext:
         return self._contexts.for_step(0)
@@ -101,7 +106,12 @@ class FlowCalls:
         arguments = {"args": list(map(_shown, bound.args)), **{key: _shown(v) for key, v in bound.keywords.items()}}
         # A closure's values and a random draw are in no argument, so equal calls are told apart by their tasks.
         branch = "" if self.scope else self.steps.branch
-        return self._value(await self.run(FunctionCall(name, arguments, bound, f"{branch} {_identity(bound.func)}")))
+
+        async def call() -> Any:
+            self.refuse_direct_calls()
+            return await threads.call(bound)
+
+        return self._value(await self.run(FunctionCall(name, arguments, call, f"{branch} {_identity(bound.func)}")))
 
     async def rollback(self) -> RollbackReport:
         report = await roll_back(self.steps, self.recorder, self.scope)

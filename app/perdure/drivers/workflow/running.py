@@ -34,6 +34,7 @@ async def run_workflow(engine: Engine, workflow: Workflow) -> Ending:
 
 async def call_workflow(calls: FlowCalls, workflow: Workflow) -> Any:
     current_flow.set(calls)
+    calls.refuse_direct_calls()
     try:
         with calls.steps.scope(calls.scope):
             output = await workflow(as_stored(calls.recorder.run.input))
