@@ -4,9 +4,11 @@ import asyncio
 from collections import Counter
 
 import pytest
+from sqlalchemy import update
 
 from perdure import Agent, faults
 from perdure.batches import jobs as batch_jobs
+from perdure.db.tables.jobs import jobs
 from perdure.retention.service import Eraser
 from perdure.runs import ending
 from perdure.tenants import administration
@@ -230,9 +232,27 @@ async def test_erasing_a_user_erases_the_filters_that_name_them(api, database_ur
     kept = [{"q": "refund"}, {"user_id": "ann-7-b"}, {"q": "ann-70"}]
     for only in kept:
         await start(admin, "retry", only)
+    forgotten = [{"q": "(not kept)"}, {"user_id": "ann-7-b"}, {"q": "(not kept)"}]
     await Eraser(api.database).erase_user("acme", "ann-7")
     assert [batch["filter"] for batch in (await admin.read("/v1/batches"))["data"]] == kept[::-1]
     entries = (await admin.read("/v1/audit", type="batch.started"))["data"]
-    assert [entry["content"]["filter"] for entry in entries if entry["content"]] == kept[::-1]
+    assert [entry["content"]["filter"] for entry in entries if entry["content"]] == forgotten
     assert {batch["filter"] for batch in (await operator.read("/v1/operator/batches"))["data"]} == {None}
     assert holding(database_url, "zebedee") == holding(database_url, "zeb@") == set()
+
+
+async def test_a_batch_that_has_ended_keeps_no_free_text(api, database_url):
+    admin = await api.client()
+    only = {"q": "Zebedee", "session_id": "zebedee-chat", "metadata": {"mail": "zebedee@example.com"}, "agent": "main"}
+    stopped, failed = [await start(admin, "retry", only) for _ in range(2)]
+    await admin.post(f"{stopped}/cancel")
+    failing = update(jobs).where(jobs.c.status == "pending").values(status="failed", due_at=None)
+    await api.database.transact(lambda tx: tx.execute(failing))
+    completed = await start(admin, "retry", only)
+    await Eraser(api.database).erase_user("acme", "user-7")
+    assert (await admin.read(completed))["filter"] == only
+    async with api.runtime.working():
+        await when(admin, completed)
+    shown = [(await admin.read(path))["filter"] for path in (stopped, failed, completed)]
+    assert shown == [only | {"q": "(not kept)", "session_id": "(not kept)", "metadata": {"mail": "(not kept)"}}] * 3
+    assert holding(database_url, "ebedee") == set()

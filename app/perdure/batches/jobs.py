@@ -12,6 +12,7 @@ from datetime import timedelta
 from sqlalchemy import func, select
 
 from perdure.background.jobs import Attempt, Handler
+from perdure.batches import store
 from perdure.batches.records import APPLIES_TO
 from perdure.batches.service import JOB_KIND
 from perdure.db.paging import cursor_after, newest_first
@@ -72,7 +73,7 @@ async def _work(attempt: Attempt) -> Result:
         return Result(found=0)
     if more:
         return Result(retry_in=0, counts=False)
-    return Result(found=batch["matched"], write=lambda tx: _close(tx, job))
+    return Result(found=batch["matched"], write=lambda tx: _close(tx, job, batch))
 
 
 async def _has_backlog(reader: Reader, job: JobRow) -> bool:
@@ -123,8 +124,9 @@ async def _act(tx: Transaction, who: Principal, batch: Json, run_id: str) -> str
     return None
 
 
-async def _close(tx: Transaction, job: JobRow) -> None:
+async def _close(tx: Transaction, job: JobRow, batch: Json) -> None:
     """Account for the runs that stopped matching before their turn, so that the counts add up."""
+    await store.forget_free_text(tx, job.tenant, batch["id"], batch["filter"])
     counts = await _counts(tx, job)
     if counts and (gone := counts["matched"] - counts["done"] - sum(counts["skipped_for"].values())):
         await _save(

@@ -17,6 +17,13 @@ APPLIES_TO: dict[Action, tuple[RunStatus, ...]] = {
     "retry": ("failed", "cancelled"),
     "cancel": ("queued", "running", "waiting"),
 }
+NOT_KEPT = "(not kept)"
+
+
+def without_free_text(only: Json) -> Json:
+    """Free text may name a person in a way that no erasure could recognise, so it is kept only while it is needed."""
+    hidden: Json = {name: NOT_KEPT for name in ("q", "session_id") if name in only}
+    return only | hidden | ({"metadata": dict.fromkeys(only["metadata"], NOT_KEPT)} if "metadata" in only else {})
 
 
 class BatchRequest(Request):
@@ -43,7 +50,10 @@ class Batch(Record):
     """Null for a dry run, which is not stored."""
     action: Action
     filter: Json | None
-    """Null for an operator's batch that has no part in any tenant, since it matched nothing or they were deleted."""
+    """Once the batch has ended, its `q`, `session_id` and `metadata` values are "(not kept)".
+
+    Null for an operator's batch that has no part in any tenant, since it matched nothing or they were deleted.
+    """
     dry_run: bool = False
     status: BatchStatus
     matched: int

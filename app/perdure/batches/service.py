@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from sqlalchemy import func, insert, select
 
 from perdure.batches import store
-from perdure.batches.records import APPLIES_TO, Batch, BatchRequest
+from perdure.batches.records import APPLIES_TO, Batch, BatchRequest, without_free_text
 from perdure.db.database import Database
 from perdure.db.paging import DEFAULT_LIMIT, newest_first
 from perdure.db.scope import Scope
@@ -111,7 +111,7 @@ async def _create(
         tenant, counts = part.who.tenant, {"matched": part.matched, "eligible": part.eligible}
         job_id = await jobs.enqueue_standalone(tx, tenant, queue or _SERVICE_QUEUE, JOB_KIND, {"batch": batch_id})
         await tx.execute(insert(batches), row | counts | {"tenant": tenant, "job_id": job_id, "user_id": part.user_id})
-        content = {"batch_id": batch_id, "action": request.action, "filter": row["filter"], **counts}
+        content = {"batch_id": batch_id, "action": request.action, "filter": without_free_text(row["filter"]), **counts}
         await audit.record_change(tx, part.who, "batch.started", content, user_id=part.user_id)
     return await store.shown(tx, await store.get(tx, Scope(who.tenant), batch_id))
 
@@ -137,6 +137,7 @@ async def cancel(tx: Transaction, who: Principal, batch_id: str, queue: str | No
     for part in await store.parts_of(tx, row):
         job = await jobs.find(tx, part["tenant"], part["job_id"])
         if job and await jobs.cancel(tx, job):
+            await store.forget_free_text(tx, job.tenant, batch_id, part["filter"])
             content = {"batch_id": batch_id, "action": part["action"]}
             await audit.record_change(tx, _within(job.tenant, who), "batch.cancelled", content, user_id=part["user_id"])
     return await store.shown(tx, row)

@@ -6,12 +6,12 @@ from typing import Any
 
 from sqlalchemy import Select, select
 
-from perdure.batches.records import Batch, BatchStatus
+from perdure.batches.records import Batch, BatchStatus, without_free_text
 from perdure.db.scope import Scope
 from perdure.db.tables.batches import batches
 from perdure.db.tables.jobs import jobs
 from perdure.db.tables.webhooks import OPERATOR
-from perdure.db.transaction import Reader
+from perdure.db.transaction import Reader, Transaction
 from perdure.errors import NotFound
 from perdure.ids import is_slug
 from perdure.text import Json, printable
@@ -37,6 +37,12 @@ async def get(reader: Reader, scope: Scope, batch_id: str, queue: str | None = N
 async def parts_of(reader: Reader, row: Json) -> list[Json]:
     query = _PARTS if row["tenant"] == OPERATOR else _PARTS.where(Scope(row["tenant"]).covers(batches))
     return await reader.all(query.where(batches.c.id == row["id"]).order_by(batches.c.tenant))
+
+
+async def forget_free_text(tx: Transaction, tenant: str, batch_id: str, only: Json) -> None:
+    await tx.execute(
+        Scope(tenant).update(batches).where(batches.c.id == batch_id).values(filter=without_free_text(only))
+    )
 
 
 async def shown(reader: Reader, row: Json) -> Batch:

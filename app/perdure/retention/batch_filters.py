@@ -3,9 +3,11 @@
 A batch that was aimed at only that user's runs has their `user_id`, so earlier stages have erased it.
 """
 
+from perdure.batches.store import forget_free_text
 from perdure.db.scope import Scope
 from perdure.db.tables.audit import audit
 from perdure.db.tables.batches import batches
+from perdure.db.tables.jobs import jobs
 from perdure.db.transaction import Transaction
 from perdure.db.words import words_of
 from perdure.retention.batches import pages, window
@@ -19,10 +21,14 @@ async def from_batches(tx: Transaction, erasure: Progress) -> bool:
     """A batch that is still going stops, since it can't go on without its filter."""
     scope = Scope(erasure.target)
     stretch, end = await window(tx, erasure.target, batches, erasure.notes.get("after"))
-    query = scope.select(batches, batches.c.id, batches.c.filter).where(stretch, erasure.covers(batches.c.created_at))
+    query = scope.select(batches, batches.c.id, batches.c.filter, jobs.c.status).join_from(batches, jobs)
+    query = query.where(stretch, erasure.covers(batches.c.created_at))
     async for rows in pages(tx, batches, query, _AT_ONCE):
         if ids := [row["id"] for row in rows if _names_any(row["filter"], erasure.names)]:
             erasure.count("batches", await tx.execute(scope.delete(batches).where(batches.c.id.in_(ids))))
+        for row in rows:
+            if row["status"] == "failed":  # a batch that ends in any other way forgets its text by itself
+                await forget_free_text(tx, erasure.target, row["id"], row["filter"])
     erasure.notes["after"] = end
     return end is not None
 
