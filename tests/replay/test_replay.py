@@ -260,6 +260,8 @@ def test_the_command(sqlite_url, tmp_path, monkeypatch):
     perdure("init", ".")
     run = json.loads(perdure("run", "--prompt", "Refund order A-1", "--json", status=3))
     assert json.loads(perdure("replay", "--since", "1h", "--json"))["summary"]["same"] == 1
+    assert "No run was compared" in perdure("replay", "--since", "2999-01-01", "--junit", "none.xml", status=1)
+    assert ElementTree.parse(tmp_path / "none.xml").find(".//testcase[error]") is not None
     assert "Cost: about" in perdure("replay", "--dry-run")
     assert "--since" in perdure("replay", "--since", "soon", status=2)
     (tmp_path / "policy.yaml").write_text("approvals: {refund: {roles: [finance]}}")

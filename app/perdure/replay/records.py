@@ -93,4 +93,5 @@ class ReplayReport(Record):
 
     @property
     def passed(self) -> bool:
-        return all(run.verdict == "same" for run in self.runs)
+        """A replay that compared no run has shown nothing, so it does not pass."""
+        return bool(self.runs) and all(run.verdict == "same" for run in self.runs)

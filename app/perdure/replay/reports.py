@@ -73,9 +73,9 @@ def junit(report: ReplayReport) -> bytes:
     compared = {run.run_id for run in report.runs}
     skipped = [run for run in report.skipped if run.run_id not in compared]
     counts = {
-        "tests": str(len(report.runs) + len(skipped)),
+        "tests": str((len(report.runs) or 1) + len(skipped)),
         "failures": str(report.summary["changed"]),
-        "errors": str(report.summary["error"]),
+        "errors": str(report.summary["error"] if report.runs else 1),
         "skipped": str(len(skipped)),
     }
     root = ElementTree.Element("testsuites", counts)
@@ -85,6 +85,9 @@ def junit(report: ReplayReport) -> bytes:
         if run.verdict != "same":
             tag = "failure" if run.verdict == "changed" else "error"
             ElementTree.SubElement(case, tag, message=_xml_text(finding(run))).text = _xml_text(side_by_side(run))
+    if not report.runs:  # a CI system that reads only this file must fail too
+        case = ElementTree.SubElement(suite, "testcase", classname="perdure replay", name="runs to compare")
+        ElementTree.SubElement(case, "error", message="No run was compared")
     for each in skipped:
         case = ElementTree.SubElement(suite, "testcase", classname=_xml_text(each.agent), name=each.run_id)
         ElementTree.SubElement(case, "skipped", message=each.reason)

@@ -107,7 +107,7 @@ def _show_report(report: "ReplayReport", as_json: bool) -> None:
     for (agent, reason), count in Counter((run.agent, run.reason) for run in report.skipped).items():
         terminal.note(f"Skipped {count:,} of {agent}'s runs: {reason}.")
     if not report.runs:
-        terminal.note("No run was compared. Check --tenant and the filters.", "yellow")
+        terminal.note("No run was compared, so the replay fails. Check --tenant and the filters.", "red")
     counts = ", ".join(f"{count:,} {verdict}" for verdict, count in report.summary.items())
     unpriced = f", plus {report.unpriced_calls:,} calls of unknown price" if report.unpriced_calls else ""
     terminal.show_result(report, as_json, f"\n{counts}. It cost ${report.cost_usd:.4f}{unpriced}.")
