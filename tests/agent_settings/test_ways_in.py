@@ -153,3 +153,27 @@ def test_the_commands(sqlite_url, tmp_path, monkeypatch):
     assert "Smile." in perdure("settings", "show") and "cli:" in perdure("settings", "revisions")
     run = json.loads(perdure("run", "--prompt", "Refund order A-1", "--json", status=3))
     assert "Smile." in perdure("runs", "definition", run["id"])
+
+
+@on_sqlite
+async def test_the_options_say_what_else_applies_and_a_dry_run_saves_nothing(engines):
+    payer = {"approvals": {"refund": {"name": "operator's"}}, "policy": {"prohibited": ["lookup"]}}
+    engine = await engines.start(
+        tools=SHOP["tools"], work=0, agents=["payer"], vars={"limit": 1}, others={"payer": payer}
+    )
+    admin = await Api(engine).client()
+    body_of(await admin.put("/v1/agents/payer/settings", json={"approvals": LARGE}))
+    body_of(await admin.put(SETTINGS, json={"approvals": {"shop": True, "shop.refund": True}}))
+    options = await admin.read(f"{SETTINGS}/options")
+    assert {key: sorted(tools) for key, tools in options["covered"].items()} == {
+        "shop": ["lookup", "refund"],
+        "shop.refund": ["refund"],
+    }
+    assert (options["vars"], options["sub_agents"]) == ({"limit": 1}, ["payer"])
+    [tool] = [each for each in options["tools"] if each["name"] == "refund"]
+    gates = [(each["gate"]["name"], each["agent"], each["set_by"]) for each in tool["gates"]]
+    assert gates == [("operator's", "payer", "operator"), ("large", "payer", "tenant")]
+
+    body_of(await admin.put(f"{SETTINGS}?dry_run=true", json={"approvals": LARGE}))
+    error_of(await admin.put(f"{SETTINGS}?dry_run=true", json={"approvals": {"refund": {"quorum": 0}}}), 422)
+    assert (await admin.read(SETTINGS))["revision"] == 1

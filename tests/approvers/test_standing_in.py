@@ -1,5 +1,7 @@
 """The directory, absences, reassignments and comments."""
 
+from datetime import timedelta
+
 from tests.api.support import error_of, on_sqlite
 from tests.approvers.support import Office, act, listed, vote
 from tests.support.client import body_of
@@ -99,3 +101,18 @@ async def test_erasing_someone_gives_back_the_say_that_was_passed_to_them(engine
     assert body_of(await office.ops.delete("/v1/users/sam"))["status"] == "completed"
     assert "sam" not in (await office.ops.get(f"/v1/approvals/{approval['id']}")).text.lower()
     assert await listed(cora, mine=True) == [approval["id"]]
+
+
+async def test_the_directory_is_searched_and_counted(engines):
+    office = await Office.open_with(engines, True, work=0)
+    away = {"until": (office.database.now + timedelta(days=1)).isoformat(), "substitute": "sam"}
+    for name, entry in {"Émile": {"roles": ["finance"], "away": away}, "sam": {"email": "100%@fin.example"}}.items():
+        body_of(await office.ops.put(f"/v1/approvers/{name}", json=entry))
+
+    async def found(**filters):
+        page = await office.ops.read("/v1/approvers", limit=1, **filters)
+        return page["total"], [each["name"] for each in page["data"]]
+
+    assert await found(q="FIN") == (2, ["sam"])
+    assert await found(q="émi finance") == await found(away=True) == (1, ["Émile"])
+    assert await found(q="%") == await found(away=False) == (1, ["sam"])

@@ -121,6 +121,10 @@ async def test_the_comparison_counts_failures_and_what_people_changed(engines, l
     rates = [(rate.count, rate.of) for rate in (good.failed, good.rejected, good.edited, bad.failed)]
     assert rates == [(0, 3), (1, 3), (1, 3), (1, 1)]
     assert 0 < good.latency.p50 <= good.latency.p95 and bad.latency.p50 is None and base.rejected.rate is None
+    assert (good.rejected.low, good.rejected.high) == pytest.approx((0.0615, 0.7923), abs=1e-4)
+    assert (good.failed.low, bad.failed.high, base.rejected.high, good.latency.runs) == (0, 1, None, 3)
+    listed = service.agents_with_variants(engine.runtime.catalog)
+    assert listed["main"].variants == {"next": ["system_prompt"], "bad": ["model"]}
     own = await service.get_rollout(engine.database, engine.runtime.catalog, "main", tenant="other")
     assert [each.runs for each in own.variants] == [1, 0, 0]
 

@@ -28,6 +28,8 @@ _SERIOUS_FINDINGS = """async () => {
         .filter(({ impact }) => impact === "serious" || impact === "critical")
         .flatMap(({ id, nodes }) => nodes.map((node) => `${id}: ${node.html.slice(0, 200)} ${node.failureSummary}`));
 }"""
+OPERATOR_KEY = "0123456789abcdef" * 2
+
 _BANK = '''
 from perdure import agent_skill, tool
 
@@ -64,6 +66,11 @@ def configure(deployment, **more):
     """The demo's desk, `clerk`, which plays scripts, and the agents of travel.py."""
     desk = yaml.safe_load((DESK / "perdure.yaml").read_text(encoding="utf-8"))
     desk["agents"]["billing"]["tools"] = ["store.refund", "wire"]
+    desk["agents"]["analyst"] |= {
+        "tenant_models": ["python/scripts:billing"],
+        "variants": {"terse": {"system_prompt": "Be terse."}},
+    }
+    deployment.environment["PERDURE_OPERATOR_KEY"] = OPERATOR_KEY
     clerk = SHOP_AGENT | {
         "tools": ["shop", "pay", "echo", "auditor", "book_pickup"],
         "builtins": ["ask_human"],

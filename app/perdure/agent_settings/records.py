@@ -1,7 +1,7 @@
 """What callers send to change or test a tenant's settings for an agent, and what they get back."""
 
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
@@ -53,6 +53,44 @@ class AgentSettings(Record):
     model: str | None = None
     updated_by: str | None = None
     updated_at: datetime | None = None
+
+
+class OtherGate(Record):
+    gate: Gate
+    agent: str
+    """The agent that has the gate."""
+    set_by: Literal["operator", "tenant"]
+
+
+class SettingsTool(Record):
+    name: str
+    description: str
+    parameters: Json
+    """A JSON Schema."""
+    gates: list[OtherGate]
+    """The operator's gates on it, and those in the tenant's settings for a sub-agent."""
+    prohibited: bool
+    also_started_as: list[str]
+    """Sub-agents that reach the tool and that a caller can start directly. These settings don't hold in such a run."""
+
+
+class SettingsOptions(Record):
+    """What a form for an agent's settings needs to know."""
+
+    agent: str
+    tools: list[SettingsTool]
+    """Its own and its sub-agents'."""
+    covered: dict[str, list[str]]
+    """The tools that each key of the stored `approvals` stands for. A key may be a tool's id, or a plugin's."""
+    vars: Json
+    """The operator's defaults."""
+    model: str | None
+    """The agent's own."""
+    models: list[str]
+    """The tenant may choose one of these."""
+    takes_instructions: bool
+    sub_agents: list[str]
+    """They have settings of their own."""
 
 
 class SettingsTestRequest(Request):

@@ -2,8 +2,14 @@
 
 import asyncio
 
-from perdure.agent_settings import store
-from perdure.agent_settings.records import AgentSettings, SettingsRequest, SettingsTest, SettingsTestRequest
+from perdure.agent_settings import options, store
+from perdure.agent_settings.records import (
+    AgentSettings,
+    SettingsOptions,
+    SettingsRequest,
+    SettingsTest,
+    SettingsTestRequest,
+)
 from perdure.agent_settings.validation import as_policy, checked_settings
 from perdure.db.database import Database
 from perdure.db.paging import DEFAULT_LIMIT
@@ -12,8 +18,6 @@ from perdure.errors import InvalidRequest, NotFound, StaleRevision
 from perdure.policy.resolver import PolicyResolver, TenantPolicy
 from perdure.records import Page
 from perdure.runs import audit
-from perdure.spec.agent import AgentSpec
-from perdure.spec.gate import Gate
 from perdure.spec.problems import suggestion
 from perdure.tenants.cache import RECENT, touch
 from perdure.tenants.principal import Principal
@@ -26,6 +30,17 @@ from perdure.tools.catalog import Catalog, LoadedAgent
 async def get_settings(reader: Reader, who: Principal, catalog: Catalog, agent: str) -> AgentSettings:
     tenant = who.whole_tenant("read")
     return await store.in_force(reader, tenant, _agent(catalog, agent).definition.name)
+
+
+async def get_options(reader: Reader, who: Principal, catalog: Catalog, agent: str) -> SettingsOptions:
+    tenant = who.whole_tenant("read")
+    return options.describe(_agent(catalog, agent), catalog, await load_policies(reader, tenant))
+
+
+def check_settings(who: Principal, catalog: Catalog, agent: str, request: SettingsRequest) -> AgentSettings:
+    """Raise what `set_settings` would for a mistake in them."""
+    who.whole_tenant()
+    return checked_settings(request, _agent(catalog, agent))
 
 
 async def list_revisions(
@@ -44,8 +59,7 @@ async def set_settings(
     if_revision: int | None = None,
 ) -> AgentSettings:
     """Once this returns, the settings hold in every process."""
-    who.whole_tenant()
-    settings = checked_settings(request, _agent(catalog, agent))
+    settings = check_settings(who, catalog, agent, request)
     saved = await database.transact(change_settings, who, settings, if_revision)
     # A worker trusts its view of a tenant for this long. Waiting here spares every tool call a query.
     await asyncio.sleep(RECENT)
@@ -113,16 +127,12 @@ def _agent(catalog: Catalog, name: str) -> LoadedAgent:
 
 def _lineage_to(tool: str, top: LoadedAgent, catalog: Catalog) -> list[LoadedAgent]:
     """Return the shortest chain of agents from `top` down to one that has the tool."""
-    chains, seen = [[top]], {top.definition.name}
+    chains = options.lineages(top, catalog)
     for chain in chains:
         if tool in chain[-1].tools:
             return chain
-        for name in chain[-1].definition.callees:
-            if name in catalog.agents and name not in seen:
-                seen.add(name)
-                chains.append([*chain, catalog.agents[name]])
     # A gate can also name a call that no agent lists, such as a compensation.
-    if tool in top.resolve_policy(AgentSpec(approvals={tool: Gate()}))[0].approvals:
+    if tool in options.tools_named(tool, top):
         return [top]
     known = [name for chain in chains for name in chain[-1].tools]
     raise InvalidRequest(f"tool: neither this agent nor its sub-agents have a tool {tool!r}{suggestion(tool, known)}")

@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import AfterValidator, AwareDatetime, BeforeValidator, ConfigDict, Field
 
 from perdure.ids import Label
-from perdure.records import Record
+from perdure.records import Page, Record
 from perdure.requests import Request
 from perdure.spec.base import listed
 from perdure.spec.identity import Slug
@@ -40,6 +40,11 @@ class Approver(Record):
     created_at: datetime
     updated_at: datetime
     updated_by: str
+
+
+class ApproverPage(Page[Approver]):
+    total: int
+    """How many match, on all pages."""
 
 
 class ApproverChange(Request):

@@ -2,15 +2,16 @@
 
 from datetime import timedelta
 
+from sqlalchemy import func, select
+
 from perdure.approvers import store
-from perdure.approvers.records import Absence, Approver, ApproverChange
+from perdure.approvers.records import Absence, Approver, ApproverChange, ApproverPage
 from perdure.db.paging import DEFAULT_LIMIT, newest_first
 from perdure.db.tables.approvers import approvers
 from perdure.db.transaction import Reader, Transaction
 from perdure.errors import Conflict, Forbidden, InvalidRequest, NotFound
 from perdure.ids import MAX_LABEL, is_label
 from perdure.policy import directory
-from perdure.records import Page
 from perdure.runs import audit, notifying
 from perdure.spec.base import MAX_SECONDS
 from perdure.tenants.principal import Principal
@@ -57,13 +58,26 @@ async def get(reader: Reader, who: Principal, name: str) -> Approver:
 
 
 async def list_approvers(
-    reader: Reader, who: Principal, limit: int = DEFAULT_LIMIT, cursor: str | None = None
-) -> Page[Approver]:
+    reader: Reader,
+    who: Principal,
+    limit: int = DEFAULT_LIMIT,
+    cursor: str | None = None,
+    *,
+    q: str | None = None,
+    away: bool | None = None,
+) -> ApproverPage:
     """Newest first. A caller who is limited to one user gets only that user."""
     who.require("read")
-    listed = who.scope.select(approvers, *approvers.c, approvers.c.user_id.label("id")).subquery()
+    query = who.scope.select(approvers, *approvers.c, approvers.c.user_id.label("id"))
+    if words := (q or "").casefold().split():
+        query = query.where(approvers.c.user_id.in_(await store.names_matching(reader, who.scope, words)))
+    if away is not None:
+        is_away = approvers.c.away_until.is_not(None) & (approvers.c.away_until > reader.now)
+        query = query.where(is_away if away else ~is_away)
+    listed = query.subquery()
+    total = await reader.scalar(select(func.count()).select_from(listed))
     rows, next_cursor = await newest_first(reader, listed, listed.select(), limit, cursor)
-    return Page(data=[store.from_row(row, reader.now) for row in rows], next_cursor=next_cursor)
+    return ApproverPage(data=[store.from_row(row, reader.now) for row in rows], next_cursor=next_cursor, total=total)
 
 
 async def delete(tx: Transaction, who: Principal, name: str) -> None:

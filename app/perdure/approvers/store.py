@@ -26,6 +26,13 @@ async def find(reader: Reader, tenant: str, name: str) -> Approver | None:
     return from_row(row, reader.now) if row else None
 
 
+async def names_matching(reader: Reader, scope: Scope, words: list[str]) -> list[str]:
+    """A directory is small, and SQLite folds the case of ASCII only, so the words are looked for here."""
+    rows = await reader.all(scope.select(approvers, *approvers.c["user_id", "email", "roles"]))
+    texts = {row["user_id"]: " ".join([row["user_id"], row["email"] or "", *row["roles"]]).casefold() for row in rows}
+    return [name for name, text in texts.items() if all(word in text for word in words)]
+
+
 async def add_if_missing(tx: Transaction, tenant: str, name: str, by: str) -> bool:
     row = {"tenant": tenant, "user_id": name, "roles": [], "vouched": [], "updated_by": by}
     return bool(await tx.first(_ADD, row | {"created_at": tx.now, "updated_at": tx.now}))

@@ -49,10 +49,10 @@ class AgentApprovers:
     async def get(self, name: str) -> Approver:
         return await service.get((await self._engine()).database, self._who, _name(name))
 
-    async def list(self) -> list[Approver]:
+    async def list(self, *, q: str | None = None, away: bool | None = None) -> list[Approver]:
         """Newest first."""
         database = (await self._engine()).database
-        return await gathered(lambda *page: service.list_approvers(database, self._who, *page))
+        return await gathered(lambda *page: service.list_approvers(database, self._who, *page, q=q, away=away))
 
     async def delete(self, name: str) -> None:
         await (await self._engine()).database.transact(service.delete, self._who, _name(name))

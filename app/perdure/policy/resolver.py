@@ -45,6 +45,8 @@ class Rules:
     """It is the run's own agent, and not one above it."""
     vars: Json
     """Its conditions read these."""
+    agent: str
+    is_tenants: bool
 
     def gates_on(self, tool: str, *, named_only: bool = False) -> tuple[Gate, ...]:
         policy = self.spec.policy
@@ -102,6 +104,10 @@ class PolicyResolver:
     def prohibits(self, tool: str) -> bool:
         return any(tool in rules.spec.policy.prohibited for rules in self._rules)
 
+    def declared_gates(self, tool: str) -> list[tuple[Rules, Gate]]:
+        """Every gate on the tool with its source, whether or not its condition holds."""
+        return [(rules, gate) for rules in self._rules for gate in rules.gates_on(tool)]
+
     async def gates(
         self, tool: str, arguments: Json, context: Callable[[], ToolContext], *, named_only: bool = False
     ) -> list[Gate]:
@@ -138,7 +144,8 @@ class PolicyResolver:
         for place, pinned in enumerate(self.lineage, 1):
             current, tenant = self.agents.get(pinned.name), self.tenant.get(pinned.name)
             predicates, chosen = current.code.predicates if current else {}, tenant.vars if tenant else {}
-            for spec in (*self._specs_of(pinned), *([tenant.resolved_for(current)] if tenant else [])):
+            tenants = tenant.resolved_for(current) if tenant else None
+            for spec in (*self._specs_of(pinned), *([tenants] if tenants else [])):
                 values = values | spec.vars | chosen
-                found.append(Rules(spec, predicates, place == len(self.lineage), values))
+                found.append(Rules(spec, predicates, place == len(self.lineage), values, pinned.name, spec is tenants))
         return found

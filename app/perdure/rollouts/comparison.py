@@ -13,6 +13,8 @@ from perdure.db.transaction import Reader
 from perdure.rollouts.records import Latency, Rate, VariantReport
 from perdure.rollouts.store import Weight
 
+_Z = 1.96
+"""A normal variable is within this many standard deviations of its mean 95 times in 100."""
 _ENDED = runs.c.finished_at.is_not(None)
 _COMPLETED = runs.c.status == "completed"
 
@@ -57,6 +59,7 @@ async def compare(reader: Reader, sample: Sample, weights: dict[str, Weight]) ->
                 cost_usd_per_run=total.get("mean_cost"),
                 unpriced_calls=int(total.get("unpriced", 0)),
                 latency=Latency(
+                    runs=completed,
                     mean=total.get("mean_seconds"),
                     p50=await _percentile(reader, sample, name, completed, 0.5),
                     p95=await _percentile(reader, sample, name, completed, 0.95),
@@ -69,7 +72,12 @@ async def compare(reader: Reader, sample: Sample, weights: dict[str, Weight]) ->
 
 
 def _rate(count: int, of: int) -> Rate:
-    return Rate(count=count, of=of, rate=count / of if of else None)
+    """Wilson's interval stays honest for a few runs, and for a rate near 0."""
+    if not of:
+        return Rate(count=count, of=of, rate=None, low=None, high=None)
+    middle, spread = count + _Z**2 / 2, _Z * math.sqrt(count * (of - count) / of + _Z**2 / 4)
+    low, high = (round((middle + side * spread) / (of + _Z**2), 6) for side in (-1, 1))
+    return Rate(count=count, of=of, rate=count / of, low=abs(low), high=high)
 
 
 async def _totals(reader: Reader, sample: Sample) -> dict[str | None, dict[str, Any]]:

@@ -28,11 +28,16 @@ class Rate(Record):
     of: int
     rate: float | None
     """`count` divided by `of`, or null if `of` is 0."""
+    low: float | None
+    high: float | None
+    """The true rate is probably between `low` and `high`. They are Wilson's 95% interval."""
 
 
 class Latency(Record):
     """The seconds that completed runs spent working. Time spent waiting for people or timers is left out."""
 
+    runs: int
+    """How many runs these figures are from."""
     mean: float | None
     p50: float | None
     p95: float | None
@@ -59,6 +64,12 @@ class VariantReport(Record):
     """Of the calls that people have decided on."""
     edited: Rate
     """Of the calls that people have decided on."""
+
+
+class AgentVariants(Record):
+    agent: str
+    variants: dict[str, list[str]]
+    """The keys of the agent that each variant replaces."""
 
 
 class Rollout(Record):

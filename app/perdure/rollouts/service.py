@@ -11,7 +11,7 @@ from perdure.errors import InvalidRequest, NotFound
 from perdure.requests import checked
 from perdure.rollouts import store
 from perdure.rollouts.comparison import Sample, compare
-from perdure.rollouts.records import Period, Rollout, WeightsRequest
+from perdure.rollouts.records import AgentVariants, Period, Rollout, WeightsRequest
 from perdure.runs import audit
 from perdure.spec.definition import Definition
 from perdure.spec.problems import suggestion
@@ -21,6 +21,15 @@ from perdure.text import printable
 from perdure.tools.catalog import Catalog
 
 DEFAULT_PERIOD = timedelta(days=7)
+
+
+def agents_with_variants(catalog: Catalog) -> dict[str, AgentVariants]:
+    declared = {name: agent.definition.spec.variants for name, agent in catalog.agents.items() if agent.public}
+    return {
+        agent: AgentVariants(agent=agent, variants={name: list(each.changes) for name, each in variants.items()})
+        for agent, variants in declared.items()
+        if variants
+    }
 
 
 async def get_rollout(

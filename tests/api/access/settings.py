@@ -22,6 +22,11 @@ async def _(owner):
     return Attempt(name="main", shows="Okapi")
 
 
+@case("get_settings_options", roles=READERS, strangers="served", whole_tenant=True)
+async def _(owner):
+    return Attempt(name="main")
+
+
 @case("get_run_definition", roles=READERS, whole_tenant=True)
 async def _(owner):
     return Attempt(run_id=(await owner.client.start())["id"])

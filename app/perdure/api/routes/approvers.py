@@ -1,22 +1,30 @@
 """A tenant's directory of approvers."""
 
+from typing import Annotated
+
+from fastapi import Query
+
 from perdure.api.dependencies import Caller, Cursor, Limit, Running
 from perdure.api.errors import documented
 from perdure.api.routing import api_router
 from perdure.approvers import service
-from perdure.approvers.records import Approver, ApproverChange
+from perdure.approvers.records import Approver, ApproverChange, ApproverPage
 from perdure.db.paging import DEFAULT_LIMIT
-from perdure.records import Page
 
 router = api_router("approvers")
 
 
 @router.get("/approvers")
 async def list_approvers(
-    who: Caller, runtime: Running, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None
-) -> Page[Approver]:
+    who: Caller,
+    runtime: Running,
+    limit: Limit = DEFAULT_LIMIT,
+    cursor: Cursor = None,
+    q: Annotated[str | None, Query(max_length=200, description="Parts of a name, a role or an address.")] = None,
+    away: bool | None = None,
+) -> ApproverPage:
     """Newest first."""
-    return await service.list_approvers(runtime.database, who, limit, cursor)
+    return await service.list_approvers(runtime.database, who, limit, cursor, q=q, away=away)
 
 
 @router.get("/approvers/{name:path}", responses=documented(404))

@@ -2,13 +2,22 @@
 
 from datetime import datetime
 
-from perdure.api.dependencies import Running
+from perdure.api.dependencies import Cursor, Limit, Running
 from perdure.api.errors import documented
+from perdure.api.paging import page_by_name
 from perdure.api.routing import operator_router
+from perdure.db.paging import MAX_LIMIT
+from perdure.records import Page
 from perdure.rollouts import service
-from perdure.rollouts.records import Rollout, WeightsRequest
+from perdure.rollouts.records import AgentVariants, Rollout, WeightsRequest
 
 router = operator_router()
+
+
+@router.get("/rollouts")
+async def list_rollouts(runtime: Running, limit: Limit = MAX_LIMIT, cursor: Cursor = None) -> Page[AgentVariants]:
+    """The agents that have variants, by name."""
+    return page_by_name(service.agents_with_variants(runtime.catalog), limit, cursor)
 
 
 @router.get("/rollouts/{agent}", responses=documented(404))

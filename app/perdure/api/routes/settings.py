@@ -2,10 +2,16 @@
 
 from typing import Annotated
 
-from fastapi import Header, Response
+from fastapi import Header, Query, Response
 
 from perdure.agent_settings import service
-from perdure.agent_settings.records import AgentSettings, SettingsRequest, SettingsTest, SettingsTestRequest
+from perdure.agent_settings.records import (
+    AgentSettings,
+    SettingsOptions,
+    SettingsRequest,
+    SettingsTest,
+    SettingsTestRequest,
+)
 from perdure.api.dependencies import Caller, Cursor, Limit, Running
 from perdure.api.errors import documented
 from perdure.api.routing import api_router
@@ -32,11 +38,25 @@ async def get_settings(name: str, who: Caller, runtime: Running, response: Respo
 
 @router.put("/agents/{name}/settings", responses=documented(404, 412, 413))
 async def set_settings(
-    name: str, body: SettingsRequest, who: Caller, runtime: Running, response: Response, if_match: IfMatch = None
+    name: str,
+    body: SettingsRequest,
+    who: Caller,
+    runtime: Running,
+    response: Response,
+    if_match: IfMatch = None,
+    dry_run: Annotated[bool, Query(description="Only check the settings. The answer's revision is 0.")] = False,
 ) -> AgentSettings:
     """Replace the settings. Once this has answered, the gates and `vars` hold for every call that has not yet run."""
+    if dry_run:
+        return service.check_settings(who, runtime.catalog, name, body)
     revision = None if if_match is None or if_match == "*" else int(if_match.removeprefix("W/").strip('"'))
     return _tagged(await service.set_settings(runtime.database, who, runtime.catalog, name, body, revision), response)
+
+
+@router.get("/agents/{name}/settings/options", responses=documented(404))
+async def get_settings_options(name: str, who: Caller, runtime: Running) -> SettingsOptions:
+    """The tools that can be gated, the gates that apply beside the tenant's, and what else the tenant may set."""
+    return await service.get_options(runtime.database, who, runtime.catalog, name)
 
 
 @router.get("/agents/{name}/settings/revisions", responses=documented(404))

@@ -25,6 +25,7 @@ def mount(app: FastAPI, config: Config) -> None:
     """Serve the page at `/`, and what it loads under `/studio/`. They hold no data, so they need no key."""
     assets = bundled(Path(__file__).with_name("static"))
     own_page = assets.pop("index.html")
+    variants_page = assets.pop("variants/index.html")
     custom = config.locate(config.studio.custom_ui) if config.studio.custom_ui else None
     if custom:
         custom_page(custom)  # a file that can't be read stops the start, not the first visitor
@@ -42,6 +43,8 @@ def mount(app: FastAPI, config: Config) -> None:
         return asset.response(request.headers)
 
     app.add_route("/", show_page, include_in_schema=False)
+    # The operator belongs to no tenant, so their page is apart from the one that a tenant's key signs in to.
+    app.add_route("/variants", lambda request: variants_page.response(request.headers), include_in_schema=False)
     app.add_route("/studio/credential", _credential, include_in_schema=False)
     app.add_route("/studio/{name:path}", show_asset, include_in_schema=False)
     app.router.routes.append(_BarePrefix())

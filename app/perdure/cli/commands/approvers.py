@@ -25,13 +25,19 @@ def register(app: typer.Typer) -> None:
 
 
 @command
-async def list_approvers(*, listing: Listing) -> None:
+async def list_approvers(
+    search: Annotated[
+        str | None, typer.Option("--search", "-q", metavar="WORDS", help="Parts of a name, role or address.")
+    ] = None,
+    *,
+    listing: Listing,
+) -> None:
     """List a tenant's approvers, newest first."""
     from perdure.approvers import service
 
     columns = fields("name") | {"roles": _roles} | fields("email") | {"away": _away}
     async with listing.connected() as (database, who):
-        page = await service.list_approvers(database, who, listing.limit, listing.cursor)
+        page = await service.list_approvers(database, who, listing.limit, listing.cursor, q=search)
         await listing.show(database, who, page, "approvers", columns)
 
 

@@ -5,5 +5,12 @@ export const PAGES = {
   inbox: { title: "Inbox", right: "read", load: () => import("./inbox/page.js") },
   runs: { title: "Runs", right: "read", load: () => import("./runs/page.js") },
   chat: { title: "Chat", right: "run", load: () => import("./chat/page.js") },
+  policy: {
+    title: "Policy",
+    right: "read",
+    wholeTenant: true,
+    load: () => import("./policy/page.js"),
+    styles: ["policy"],
+  },
   manage: { title: "Manage", right: "read", load: () => import("./manage/page.js") },
 };

@@ -24,7 +24,7 @@ export function schemaForm(schema, values, root = schema) {
 }
 
 /** Follows a reference, and sees through "this or null". */
-function resolved(schema, root) {
+export function resolved(schema, root) {
   const options = schema?.anyOf?.filter((option) => option.type !== "null");
   const types = [schema?.type].flat();
   const chosen = options?.length === 1 ? options[0] : schema;

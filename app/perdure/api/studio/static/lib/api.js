@@ -7,6 +7,7 @@ const PATH_PARAMETER = /\{(\w+)\}/g;
 
 /** @type {Api["Me"] | null} */
 let caller = null;
+let bearer = null;
 let signInLost = (_error) => {};
 
 export class ApiError extends Error {
@@ -28,6 +29,11 @@ export class ApiError extends Error {
  */
 export function actAs(who) {
   caller = who;
+}
+
+/** For the operator's key, which no cookie can stand for. It goes with every later request of this page. */
+export function sendKey(key) {
+  bearer = key;
 }
 
 /** `listener` gets the error with which the server refused this tab's sign-in. */
@@ -88,6 +94,7 @@ export async function send(method, route, options = {}) {
     headers: {
       ...(who?.key_id && { "X-Signed-In-As": who.key_id }),
       ...(who?.csrf && method !== "GET" && { "X-CSRF-Token": who.csrf }),
+      ...(bearer && { Authorization: `Bearer ${bearer}` }),
       ...headers,
     },
   }).catch((error) => {

@@ -6,6 +6,7 @@ const PATHS = {
   runs: "M4 6h8M8 12h9M13 18h7",
   chat: "M4 5h16v11H10l-4 4v-4H4z",
   manage: "M4 7h9m4 0h3M4 17h3m4 0h9M13 7a2 2 0 1 0 4 0a2 2 0 1 0-4 0M7 17a2 2 0 1 0 4 0a2 2 0 1 0-4 0",
+  policy: "M12 3l7 3v5c0 4.5-2.8 8.2-7 10-4.2-1.8-7-5.5-7-10V6zM9 12l2.2 2.2L15 10",
   leave: "M10 4H5v16h5M10 12h10m-4-4l4 4-4 4",
   theme: `${RING}M12 3v18M12 8l4-4M12 14l7.5-7M12 20l9-8.5`,
   lock: "M5 11h14v9H5zM8 11V8a4 4 0 0 1 8 0v3",
