@@ -58,7 +58,7 @@ async def reads(url, config, times, claiming):
             workload.expect(len((await reading.list_runs(database, WHO, reading.RunFilter())).data), 50)
 
         async def claim_and_undo(tx):
-            [tenant] = await claims.tenants_with_work(tx, wanted, "", 10)
+            [tenant], _ = await claims.tenants_with_work(tx, wanted, "", 10)
             workload.expect(len(await claims.claim(tx, "benchmark", wanted, tenant, 10)), 10)
             raise _Undo
 

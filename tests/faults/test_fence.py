@@ -42,7 +42,7 @@ async def test_a_cancel_is_noticed_while_the_queue_never_empties(engines, ledger
     claiming = asyncio.Event()
 
     async def always_work(*_):
-        return [OPS.tenant]
+        return claims.Found([OPS.tenant], 0)
 
     async def claim_runs_that_end_at_once(_self, _wanted, _tenant, limit):
         claiming.set()

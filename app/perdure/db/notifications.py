@@ -28,6 +28,7 @@ class Notifications:
         self._connect = connect
         self._origin = secrets.token_hex(6)
         self._subscribers: dict[str, set[Callable[[], None]]] = {}
+        self._subscribers_below: dict[str, set[Callable[[str], None]]] = {}
         self._unsent: set[str] = set()
         self._sender: asyncio.Task[None] | None = None
         self._listener: asyncio.Task[None] | None = None
@@ -36,18 +37,25 @@ class Notifications:
     def crosses_processes(self) -> bool:
         return self._connect is not None
 
+    def subscribe(self, topic: str, callback: Callable[[], None]) -> contextlib.AbstractContextManager[None]:
+        return self._subscribed(self._subscribers, topic, callback)
+
+    def subscribe_below(self, topic: str, callback: Callable[[str], None]) -> contextlib.AbstractContextManager[None]:
+        """Hear of each topic that is this one, a slash and a name. The callback gets the name."""
+        return self._subscribed(self._subscribers_below, topic, callback)
+
     @contextlib.contextmanager
-    def subscribe(self, topic: str, callback: Callable[[], None]) -> Iterator[None]:
+    def _subscribed(self, subscribers: dict[str, set[Any]], topic: str, callback: object) -> Iterator[None]:
         if self._connect and not self._listener:
             self._listener = asyncio.create_task(self._listen(self._connect))
-        callbacks = self._subscribers.setdefault(topic, set())
+        callbacks = subscribers.setdefault(topic, set())
         callbacks.add(callback)
         try:
             yield
         finally:
             callbacks.discard(callback)
             if not callbacks:
-                self._subscribers.pop(topic, None)
+                subscribers.pop(topic, None)
 
     def publish(self, topics: Iterable[str]) -> None:
         for topic in topics:
@@ -71,6 +79,9 @@ class Notifications:
     def _deliver(self, topic: str) -> None:
         for callback in tuple(self._subscribers.get(topic, ())):
             callback()
+        above, _, name = topic.rpartition("/")
+        for hear in tuple(self._subscribers_below.get(above, ())):
+            hear(name)
 
     async def _send_unsent(self, send: Callable[[str], Awaitable[object]]) -> None:
         while self._unsent:

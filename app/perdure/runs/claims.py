@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import (
     ColumnElement,
@@ -14,6 +14,7 @@ from sqlalchemy import (
     case,
     func,
     literal_column,
+    null,
     or_,
     select,
 )
@@ -64,25 +65,26 @@ _ANY_READY = BOUND.select(runs, runs.c.ready_at).where(_READY).order_by(runs.c.p
 def _tenants_with_work(refusing: bool) -> Executable:
     """Hops through the index from one tenant to the next, however many runs each has queued.
 
-    Both databases make a recursive query's rows only as they are asked for, so the limit ends the hopping.
+    Both databases make a recursive query's rows only as they are asked for, so the limit ends the hopping. If it
+    doesn't, the last row has no tenant. Each row says how many hops led to it.
     """
 
     def next_after(tenant: ColumnElement[str]) -> ColumnElement[str]:
         first = select(runs.c.tenant).where(_READY, runs.c.tenant > tenant).order_by(runs.c.tenant)
-        return first.limit(_ONE).scalar_subquery().label("tenant")
+        return first.limit(_ONE).scalar_subquery()
 
-    hops = select(next_after(bindparam("after", type_=Text))).cte("hops", recursive=True)
-    last = bindparam("last", type_=Text)
-    goes_on = hops.c.tenant.is_not(None) & or_(last.is_(None), hops.c.tenant < last)
-    hops = hops.union_all(select(next_after(hops.c.tenant)).where(goes_on))
+    first_hop = select(next_after(bindparam("after", type_=Text)).label("tenant"), _ONE.label("number"))
+    hops = first_hop.cte("hops", recursive=True)
+    following = case((hops.c.tenant >= bindparam("last", type_=Text), null()), else_=next_after(hops.c.tenant))
+    hops = hops.union_all(select(following, hops.c.number + _ONE).where(hops.c.tenant.is_not(None)))
     tenant: ColumnElement[str] = literal_column("hops.tenant")
-    found = select(hops.c.tenant).where(hops.c.tenant.is_not(None), _has_room(tenant))
+    can_start = _has_room(tenant)
     if refusing:
         theirs = select(runs.c.priority).where(runs.c.tenant == tenant, _READY)
         theirs = theirs.order_by(runs.c.priority, runs.c.ready_at).limit(_ONE)
         many, servable = theirs.offset(_GLANCE).scalar_subquery(), theirs.where(_SERVABLE).scalar_subquery()
-        found = found.where(case((many.is_not(None), True), else_=servable.is_not(None)))
-    return found.limit(bindparam("limit"))
+        can_start &= case((many.is_not(None), True), else_=servable.is_not(None))
+    return select(hops).where(or_(hops.c.tenant.is_(None), can_start)).limit(bindparam("limit"))
 
 
 @dataclass(frozen=True)
@@ -99,13 +101,22 @@ class Wanted:
         return {name: value for name, value in given.items() if value}
 
 
-async def tenants_with_work(reader: Reader, wanted: Wanted, after: str, limit: int) -> list[str]:
+class Found(NamedTuple):
+    tenants: list[str]
+    blocked: int
+    """How many tenants the search read past, because they can start none of their queued runs."""
+
+
+async def tenants_with_work(reader: Reader, wanted: Wanted, after: str, limit: int) -> Found:
     """Up to `limit` tenants that may start a run, in turn from the one after `after` and round again."""
     statement, given = _tenants_with_work(bool(wanted.refused_versions)), wanted.parameters
-    found = await reader.scalars(statement, given | {"after": after, "last": None, "limit": limit})
-    if after and len(found) < limit:
-        found += await reader.scalars(statement, given | {"after": "", "last": after, "limit": limit - len(found)})
-    return list(dict.fromkeys(found))
+    found, blocked = list[str](), 0
+    for start, last in ((after, None), ("", after)) if after else (("", None),):
+        if len(found) < limit:
+            rows = await reader.all(statement, given | {"after": start, "last": last, "limit": limit - len(found)})
+            found += [row["tenant"] for row in rows if row["tenant"]]
+            blocked += rows[-1]["number"] - len(rows)
+    return Found(list(dict.fromkeys(found)), blocked)
 
 
 def _narrowed(query: Select[Any], refusing: bool, one_tree: bool) -> Select[Any]:
@@ -153,7 +164,7 @@ async def claim(
     if not claimed and (room := await _lock_free_slots(tx, tenant)):
         claimed = await tx.all(_claim(*kind, counted=True), parameters | {"limit": min(limit, room)})
         if claimed and room > limit:
-            tx.notify(queue_topic(wanted.queue))  # another worker may have passed over the lock
+            tx.notify(queue_topic(wanted.queue, tenant))  # another worker may have passed over the lock
     return [RunRow(**row) for row in claimed]
 
 

@@ -40,7 +40,8 @@ class GroupCommit:
 
         def made(row: Any) -> None:
             run.position, run.last_event_id = row["position"], 1
-            self._publish([events_topic(run.tenant, run.id), *([queue_topic(run.queue)] if run.ready_at else [])])
+            queued = [queue_topic(run.queue, run.tenant)] if run.ready_at else []
+            self._publish([events_topic(run.tenant, run.id), *queued])
 
         return bool(self._starts and await self._starts.send(*single_statements.of_start(run, tenant_revision), made))
 

@@ -50,8 +50,9 @@ class Ending:
         return {"status": self.status, "finished_at": now, "worker_id": None, "ready_at": None, **result}
 
 
-def queue_topic(queue: str) -> str:
-    return f"queue/{queue}"
+def queue_topic(queue: str, tenant: str | None = None) -> str:
+    """News is published for one tenant, and a worker subscribes to all that is below its queue."""
+    return f"queue/{queue}/{tenant}" if tenant else f"queue/{queue}"
 
 
 def worker_topic(worker_id: str) -> str:
@@ -66,7 +67,7 @@ async def create(tx: Transaction, run: RunRow) -> bool:
         return False
     await (events.append(tx, run, queued) if run.parent_id else events.insert_reserved(tx, run, queued, 1))
     if run.ready_at:
-        tx.notify(queue_topic(run.queue))
+        tx.notify(queue_topic(run.queue, run.tenant))
     return True
 
 
@@ -86,7 +87,7 @@ async def _change(tx: Transaction, run: RunRow, **columns: Any) -> None:
 async def make_ready(tx: Transaction, run: RunRow, **columns: Any) -> None:
     """Let workers claim a run that was held in the queue, was waiting, or was running on a worker that is gone."""
     await _change(tx, run, status="queued", worker_id=None, **{"ready_at": tx.now} | columns)
-    tx.notify(queue_topic(run.queue))
+    tx.notify(queue_topic(run.queue, run.tenant))
 
 
 async def park(tx: Transaction, commit: Commit, checkpoint_id: str | None) -> None:
@@ -100,7 +101,7 @@ async def hand_back(tx: Transaction, commit: Commit, checkpoint_id: str | None) 
     await commits.apply(
         tx, commit, status="queued", worker_id=None, ready_at=run.created_at, checkpoint_id=checkpoint_id
     )
-    tx.notify(queue_topic(run.queue))
+    tx.notify(queue_topic(run.queue, run.tenant))
 
 
 async def take_back(tx: Transaction, run: RunRow, *, crashed: bool) -> None:
@@ -135,7 +136,7 @@ async def take_over_many(tx: Transaction, tenant: str, attempts: list[tuple[str,
     news = {(row["id"], row["last_event_id"]): taken_over(tx, held[row["id"]]) for row in requeued}
     await events.insert_one_each(tx, tenant, news)
     for row in requeued:
-        tx.notify(queue_topic(row["queue"]))
+        tx.notify(queue_topic(row["queue"], tenant))
     return set(held)
 
 

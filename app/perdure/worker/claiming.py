@@ -14,6 +14,7 @@ from perdure.runs import claims
 from perdure.runs.claims import Wanted
 from perdure.runs.recovery import MAX_CRASHES
 from perdure.runs.rows import RunRow
+from perdure.worker.tenant_turns import TenantTurns
 
 _ROOM_FOR_SUSPECTS = 32
 """Two unrelated crashes in a row make suspects of many runs, and they should not have to queue for each other."""
@@ -41,8 +42,7 @@ class Claimer:
     ) -> None:
         self._database, self._worker_id = database, worker_id
         self._free_slots, self._running, self._start = free_slots, running, start
-        self._last_tenant = ""
-        self._few_tenants = True
+        self.turns = TenantTurns(database)
         self._resting_until: dict[str, float] = {}
 
     async def fill(self, wanted: Wanted, only_tenant: str | None, interrupted: Callable[[], bool]) -> bool:
@@ -56,7 +56,7 @@ class Claimer:
         suspects_left: bool | None = None
         while free := self._free_slots():
             passed_before = len(passed_over)
-            tenants = await self._tenants_in_turn(wanted, free + passed_before)
+            tenants = await self.turns.next(wanted, free + passed_before)
             if not (
                 tenants := [t for t in ([only_tenant] if only_tenant and tenants else tenants) if t not in passed_over]
             ):
@@ -66,28 +66,20 @@ class Claimer:
             for place, tenant in enumerate(tenants):
                 if not (share := math.ceil(self._free_slots() / (len(tenants) - place))):
                     break
-                self._last_tenant, began = tenant, time.monotonic()
+                self.turns.take_turn(tenant)
+                began = time.monotonic()
                 if (claimed := await self._claim(wanted, tenant, share)) < share:
                     passed_over.add(tenant)
+                else:
+                    self.turns.may_have_work(tenant)
                 if wanted.refused_versions and not claimed:
                     now = time.monotonic()
                     self._resting_until[tenant] = now + min((now - began) * _REST_FACTOR, _LONGEST_REST)
-            if self._few_tenants and passed_over.issuperset(tenants):
+            if self.turns.gave_all and passed_over.issuperset(tenants):
                 return suspects_left
             if len(passed_over) == passed_before and interrupted():
                 break
         return True
-
-    async def _tenants_in_turn(self, wanted: Wanted, limit: int) -> list[str]:
-        """While all of them fit under the limit, one query from the start does, and the turn is found here."""
-        last, found = self._last_tenant, None
-        if self._few_tenants:
-            found = await claims.tenants_with_work(self._database, wanted, "", limit)
-            found.sort(key=lambda tenant: (tenant <= last, tenant))
-        if found is None or len(found) == limit:
-            found = await claims.tenants_with_work(self._database, wanted, last, limit)
-        self._few_tenants = len(found) < limit
-        return found
 
     async def _claim_suspects(self, wanted: Wanted) -> bool:
         """Take as many as there is room for, in one commit. Return whether any had to be left."""

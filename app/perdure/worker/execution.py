@@ -96,7 +96,7 @@ async def _let_go(services: Services, engine: Engine, stop: Stop) -> Commit:
     claim, run, commit = engine.claim, engine.claim.run, await engine.recorder.last_commit()
     view = await claim.tenant(_HINT_AGE)
     if (await claim.persist(lambda: view.get(get_limits))).effective.max_running is not None:
-        commit.writes.append(partial(_tell_of_free_slot, queue=run.queue))
+        commit.writes.append(partial(_tell_of_free_slot, run=run))
     if isinstance(stop, Ending):
         if stop.status == "completed" and not run.rollback_of:
             commit.writes += services.features.on_completion(run, stop.output)
@@ -115,6 +115,6 @@ async def _let_go(services: Services, engine: Engine, stop: Stop) -> Commit:
     return commit
 
 
-async def _tell_of_free_slot(tx: Transaction, queue: str) -> None:
+async def _tell_of_free_slot(tx: Transaction, run: RunRow) -> None:
     """Under `max_running`, another worker may be holding back a run of this tenant."""
-    tx.notify(queue_topic(queue))
+    tx.notify(queue_topic(run.queue, run.tenant))

@@ -87,6 +87,8 @@ class Worker:
         self._subscriptions.enter_context(subscribe(worker_topic(self.id), self._audit_now))
         self._subscriptions.enter_context(self._database.epochs.on_change.calling(self._on_epoch_change))
         self._report_loss()
+        subscribe_below = self._database.notifications.subscribe_below
+        self._subscriptions.enter_context(subscribe_below(queue_topic(self._queue), self._hear_of_work))
         # A run that was put aside may have needed only an MCP server that is now up.
         self._services.catalog.on_change.append(self.refused.clear)
         self._subscriptions.callback(self._services.catalog.on_change.remove, self.refused.clear)
@@ -205,6 +207,10 @@ class Worker:
         if due := time.monotonic() >= self._audit_at or len(self.refused) > len(wanted.refused_versions):
             self._wake.set()
         return due
+
+    def _hear_of_work(self, tenant: str) -> None:
+        self._claimer.turns.may_have_work(tenant)
+        self._wake.set()
 
     def _audit_now(self) -> None:
         self._audit_at = 0

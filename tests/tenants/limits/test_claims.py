@@ -1,5 +1,7 @@
 import asyncio
 from dataclasses import replace
+from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import pytest
 
@@ -10,6 +12,7 @@ from perdure.runs import claims
 from perdure.runs.claims import Wanted
 from perdure.runs.submitting import Submission, submit
 from perdure.tenants.store import ensure_tenant
+from perdure.worker import tenant_turns
 from perdure.worker.claiming import Claimer
 from tests.support import shop
 from tests.support.engine import OPS, person
@@ -72,11 +75,40 @@ async def test_tenants_that_can_start_nothing_are_passed_over_in_the_hop(databas
     await limit(database, "paused", max_running=0)
     await database.transact(suspend, "suspended")
     wanted = Wanted("default", ("v2",))
-    for after in ("", "paused", "well"):
-        assert await claims.tenants_with_work(database, wanted, after, 1) == ["well"]
+    for after, blocked in (("", 4), ("paused", 2), ("well", 4)):
+        assert await claims.tenants_with_work(database, wanted, after, 1) == (["well"], blocked)
     for tenant in ("full", "paused", "suspended", "refused"):  # as if the hop had been a moment too early
         assert await database.transact(claims.claim, "w", wanted, tenant, 5) == []
     assert [run.tenant for run in await fill(database, 10, wanted)] == ["well", "well"]
+
+
+async def test_beside_many_blocked_tenants_a_worker_claims_from_news_and_seldom_searches(database, monkeypatch):
+    monkeypatch.setattr(tenant_turns, "MANY_BLOCKED", 2)
+    monkeypatch.setattr(tenant_turns, "time", clock := SimpleNamespace(monotonic=lambda: 0))
+    monkeypatch.setattr(claims, "tenants_with_work", search := AsyncMock(wraps=claims.tenants_with_work))
+    for tenant in ("asleep", "barred", "found", "found", "other"):
+        await start(database, tenant)
+    for tenant in ("asleep", "barred"):
+        await database.transact(suspend, tenant)
+    started, slots = [], 0
+    claimer = Claimer(database, "w", lambda: slots - len(started), list, lambda run: started.append(run.tenant))
+
+    async def take(count):
+        nonlocal slots
+        slots = (before := len(started)) + count
+        await claimer.fill(WANTED, None, lambda: False)
+        return started[before:]
+
+    assert await take(1) == ["found"]
+    search.reset_mock()
+    assert [await take(1), await take(1), await take(5)] == [["other"], ["found"], []]
+    await start(database, "unheard")
+    with database.notifications.subscribe_below("queue/default", claimer.turns.may_have_work):
+        await start(database, "heard")
+    claimer.turns.may_have_work("barred")
+    assert (await take(5), search.call_count) == (["heard"], 0)
+    clock.monotonic = lambda: 2
+    assert await take(5) == ["unheard"]
 
 
 async def test_a_run_behind_many_refused_ones_is_found(database):
