@@ -186,7 +186,7 @@ def test_a_workflows_steps_and_its_rollback(page, tenant, visit):
     assert tenant.ledger.count("free_room", tenant=tenant.name) == 0
     button(page, "Roll back").click()
     expect(page.get_by_role("list", name="Undone", exact=True)).to_contain_text("Oslo")
-    expect(page.get_by_role("list", name="Not undone")).to_contain_text("has no `compensate`")
+    expect(page.get_by_role("list", name="Not undone")).to_contain_text("has no compensate")
     assert tenant.ledger.count("free_room", tenant=tenant.name) == 1
     page.get_by_role("link", name="another run").click()
     expect(page.locator(".notices")).to_contain_text("It can't be resumed")
@@ -215,7 +215,7 @@ def test_searching_and_then_retrying_or_cancelling_all_that_match(page, tenant, 
     expect(page.locator("a.run-row")).to_have_count(4)
     page.reload()
     button(page, "Cancel all…").click()
-    expect(page.get_by_role("dialog")).to_contain_text("3 runs can be cancelled. Left alone: 1 already ended.")
+    expect(page.get_by_role("dialog")).to_contain_text("Up to 3 runs will be cancelled. Left alone: 1 already ended.")
     unseen = tenant.api.start("Teapot after the preview", "clerk", **later)
     button(page, "Cancel 3 runs").click()
     expect(page.locator(".batch")).to_contain_text("3 of 4 runs cancelled. Skipped: 1 completed.")

@@ -15,7 +15,7 @@ export async function pastChats(place) {
     noun: "chat",
     changes: ["runs"],
     filters: [
-      { name: "q", label: "Search", placeholder: "Words in a message or answer" },
+      { name: "q", label: "Search", placeholder: "Message or answer" },
       { name: "agent", label: "Agent", options: [["", "Any"], ...agents.map(({ name }) => [name, name])] },
     ],
     query: (values) => ({ ...values, user_id: chatUser() }),

@@ -1,8 +1,7 @@
 // A call in the conversation. It opens to show all of its input and output.
 import { h, put } from "../lib/dom.js";
-import { argumentsLine } from "../lib/format.js";
 import { same } from "../lib/json.js";
-import { titleOf } from "../runs/journal.js";
+import { noteOf, titleOf } from "../runs/journal.js";
 import { callParts } from "../runs/step.js";
 import { disclosure } from "../ui/controls.js";
 import { icon } from "../ui/icons.js";
@@ -28,8 +27,7 @@ export class ToolCard {
     const stateOf = (each) => [each?.outcome, each?.step?.status];
     if (same(stateOf(entry), stateOf(this.#entry))) return;
     this.#entry = entry;
-    const given = entry.kind === "signal" ? "" : argumentsLine(entry.arguments);
-    put(this.#title, h("strong", titleOf(entry)), " ", h("span.muted", given));
+    put(this.#title, h("strong", titleOf(entry)), " ", h("span.muted", noteOf(entry)));
     put(this.#status, outcomeBadge(entry.outcome));
     this.element.hidden = false;
     this.element.refill();

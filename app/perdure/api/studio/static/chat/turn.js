@@ -7,7 +7,7 @@ import { inputText, oneLine } from "../lib/format.js";
 import { coalesced } from "../lib/timing.js";
 import { LiveRun } from "../runs/live-run.js";
 import { problemView, redraw, requestView } from "../runs/parts.js";
-import { relations, retryText, runLink, waitingLines, withRunLinks } from "../runs/standing.js";
+import { messageView, relations, retryText, runLink, waitingLines } from "../runs/standing.js";
 import { action } from "../ui/controls.js";
 import { icon } from "../ui/icons.js";
 import { Markdown } from "../ui/markdown.js";
@@ -273,7 +273,7 @@ export class Turn {
       notice(tone, h("span", text), retry?.allowed && action("button.small", {}, () => this.live.resume(), verb)),
       retry?.message &&
         retry.code !== "nothing_to_do" &&
-        h("p.hint", "It can't be resumed. ", withRunLinks(retry.message, id), "."),
+        h("p.hint", "It can't be resumed. ", messageView(retry.message, id), "."),
     ];
   }
 }

@@ -84,7 +84,7 @@ export async function askForBatch(what, filter) {
           h(
             "strong",
             preview.eligible
-              ? `${plural(preview.eligible, "run")} can be ${done}.`
+              ? `Up to ${plural(preview.eligible, "run")} will be ${done}.`
               : `No run that matches ${eligible}.`,
           ),
           preview.eligible > 0 && others > 0 && ` Left alone: ${count(others)} ${WORDS[what].others}.`,

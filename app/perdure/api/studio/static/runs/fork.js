@@ -1,13 +1,13 @@
 // The form that forks a run. The server says which steps it can start from, and which can be given a result.
 import { get, path, post } from "../lib/api.js";
 import { h, put } from "../lib/dom.js";
-import { argumentsLine, oneLine } from "../lib/format.js";
+import { oneLine } from "../lib/format.js";
 import { field, form, select } from "../ui/controls.js";
 import { openDialog } from "../ui/dialog.js";
 import { notice } from "../ui/states.js";
 import { randomId } from "./ids.js";
-import { titleOf } from "./journal.js";
-import { typedJson, withRunLinks } from "./standing.js";
+import { noteOf, titleOf } from "./journal.js";
+import { messageView, typedJson } from "./standing.js";
 
 const RESULTS = [
   ["", "Make it again"],
@@ -25,7 +25,7 @@ const DEFINITIONS = [
  */
 export function askToFork({ run, journal }, seq) {
   const entries = journal.entries(run.id).filter((entry) => entry.step);
-  const labelOf = (entry) => oneLine(`Step ${entry.seq}: ${titleOf(entry)} ${argumentsLine(entry.arguments)}`, 60);
+  const labelOf = (entry) => oneLine(`Step ${entry.seq}: ${titleOf(entry)} ${noteOf(entry)}`, 60);
   const places = [...entries.map((entry) => [String(entry.seq), labelOf(entry)]), ["", "After the last finished step"]];
   const from = select(places, String(seq ?? ""), { onchange: judge });
   const mode = select(RESULTS, "", { onchange: arrange });
@@ -44,7 +44,7 @@ export function askToFork({ run, journal }, seq) {
     resultField.hidden = modeField.hidden || !mode.value;
     const action = resultField.hidden ? actions?.fork : actions.fork_with_result;
     start.disabled = !action?.allowed;
-    put(verdict, action?.message ? notice("warning", withRunLinks(action.message, run.id)) : null);
+    put(verdict, action?.message ? notice("warning", messageView(action.message, run.id)) : null);
   }
 
   async function judge() {

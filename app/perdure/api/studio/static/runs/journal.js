@@ -1,5 +1,6 @@
 // The steps of a run and of its sub-agents: those that are stored, together with those that are only under way.
 import { getAll } from "../lib/api.js";
+import { argumentsLine, duration } from "../lib/format.js";
 import { RunActivity } from "./activity.js";
 
 /**
@@ -150,7 +151,7 @@ export class Journal {
       turn: step.turn,
       childId: step.child_run_id,
       outcome: isRunning && step.outcome.code !== "may_finish" ? UNSTORED.running : step.outcome,
-      spans: wasAllWork && ["model", "summary", "node"].includes(step.kind) ? [{ from, to: ended }] : spans,
+      spans: wasAllWork && ["model", "summary", "node", "rollback"].includes(step.kind) ? [{ from, to: ended }] : spans,
       from,
       to: isRunning || step.outcome.code === "may_finish" ? undefined : ended && Math.max(from, ended),
     };
@@ -183,3 +184,16 @@ export const titleOf = ({ kind, name, childId, arguments: given }) => {
   };
   return titles[kind] ?? name;
 };
+
+/**
+ * What a step was given, in a line to follow its title.
+ * @param {Entry} entry
+ */
+export function noteOf({ kind, childId, arguments: given }) {
+  if (!given || ["signal", "node"].includes(kind)) return "";
+  if (childId) return argumentsLine(given.prompt);
+  if (kind === "sleep") return duration(given.seconds * 1000);
+  if (kind !== "function") return argumentsLine(given);
+  const { args = [], ...named } = given;
+  return argumentsLine([...args, ...Object.values(named)]);
+}

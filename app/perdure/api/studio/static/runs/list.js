@@ -22,7 +22,7 @@ export async function listView(place) {
     noun: "run",
     changes: ["runs"],
     filters: [
-      { name: "q", label: "Search", placeholder: "Words in a request or answer" },
+      { name: "q", label: "Search", placeholder: "Request or answer" },
       {
         name: "status",
         label: "Status",
@@ -42,7 +42,7 @@ export async function listView(place) {
     query: queryOf,
     row,
     none,
-    tools: may("run") ? [forAll("retry", "Retry all…"), forAll("cancel", "Cancel all…")] : [],
+    tools: may("run") ? [h("div.buttons.for-all", forAll("retry", "Retry all…"), forAll("cancel", "Cancel all…"))] : [],
     header: h(
       "div.run-row.columns",
       { "aria-hidden": "true" },

@@ -7,7 +7,7 @@ import { form } from "../ui/controls.js";
 import { openDialog } from "../ui/dialog.js";
 import { notice } from "../ui/states.js";
 import { labelled, valueView } from "../ui/values.js";
-import { withRunLinks } from "./standing.js";
+import { messageView } from "./standing.js";
 
 /** @param {Api["Run"]} run */
 export async function askToRollBack(run) {
@@ -62,9 +62,9 @@ const writeView = (write) =>
     h(
       "p",
       h("strong", write.tool),
-      h("span.hint", ` step ${write.step}`, !write.reason && [" · undone by ", h("code", write.compensation)]),
+      h("span.hint", ` step ${write.step}`, !write.reason && [" · with ", h("code", write.compensation)]),
     ),
     Object.keys(write.arguments).length > 0 && valueView(write.arguments),
     write.already_undone && h("p.hint", "It had been undone already."),
-    write.message && h("p.why", withRunLinks(write.message)),
+    write.message && h("p.why", messageView(write.message)),
   );

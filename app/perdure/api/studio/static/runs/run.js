@@ -17,7 +17,7 @@ import { askToFork } from "./fork.js";
 import { LiveRun } from "./live-run.js";
 import { problemView, redraw, requestView } from "./parts.js";
 import { askToRollBack, reportOf } from "./rollback.js";
-import { relations, runLink, statusBadge, waitingLines, withRunLinks } from "./standing.js";
+import { messageView, relations, runLink, statusBadge, waitingLines } from "./standing.js";
 import { Timeline } from "./timeline.js";
 
 const TICK_MS = 1000; // time passes with no event to say so
@@ -64,7 +64,12 @@ export async function runView(place, id) {
   live.follow();
   place.onChange(["runs"], async () => live.isStreaming || live.heard(await get("runs/{run_id}", { run_id: id })));
   repeat(TICK_MS, place.signal, () => (!live.run.finished_at || live.journal.runsWith("may_finish").length) && tick());
-  const head = h("div.heading.of-run", h("h1", live.run.agent), status, controls);
+  const head = h(
+    "div.heading.of-run",
+    h("h1", live.run.rollback_of && "Rollback of ", live.run.agent),
+    status,
+    controls,
+  );
   return h(
     "div.page.broad",
     trail(live.run),
@@ -98,7 +103,7 @@ function noticesOf(live) {
   const { run, actions } = live;
   /** @param {Api["RunAction"] | undefined} action */
   const whyNot = (action) =>
-    action?.code && action.code !== "nothing_to_do" && [withRunLinks(action.message, run.id), "."];
+    action?.code && action.code !== "nothing_to_do" && [messageView(action.message, run.id), "."];
   const refused = Object.entries({ forked: whyNot(actions?.fork), "rolled back": whyNot(actions?.rollback) }).filter(
     ([, why]) => why,
   );

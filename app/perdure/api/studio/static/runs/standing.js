@@ -9,14 +9,17 @@ import { openDialog } from "../ui/dialog.js";
 import { notice } from "../ui/states.js";
 import { randomId } from "./ids.js";
 
-const RUN_ID = /\b(run_[0-9a-f]{20,})\b/;
+const NAMES = /(\brun_[0-9a-f]{20,}\b|`\w+`)/;
 const HOUR_MS = 3_600_000;
 
 export const runLink = (id, text) => h("a", { href: path`#/runs/${id}` }, text);
 
-/** A message of the server's, in which the id of any run but `ownId` is a link. */
-export const withRunLinks = (message, ownId) =>
-  message.split(RUN_ID).map((piece, index) => (index % 2 && piece !== ownId ? runLink(piece, piece) : piece));
+/** A message of the server's, in which a name in backticks is code, and the id of any run but `ownId` is a link. */
+export const messageView = (message, ownId) =>
+  message.split(NAMES).map((piece, index) => {
+    if (index % 2 === 0 || piece === ownId) return piece;
+    return piece.startsWith("`") ? h("code", piece.slice(1, -1)) : runLink(piece, piece);
+  });
 
 /** @param {Api["Run"]} run */
 export const statusBadge = (run) => (run.approvals.length ? badge("pending", "Needs a decision") : badge(run.status));

@@ -1,8 +1,9 @@
 // Steps as bars in time. Only the rows in view exist, so its cost does not grow with the run.
 import { h, put, uniqueId } from "../lib/dom.js";
-import { argumentsLine, duration } from "../lib/format.js";
+import { duration } from "../lib/format.js";
 import { icon } from "../ui/icons.js";
 import { outcomeBadge } from "../ui/outcome.js";
+import { noteOf } from "./journal.js";
 import { isProblem, timeAtWork, timeWaited } from "./rows.js";
 
 /** @typedef {import("./rows.js").Row} Row */
@@ -129,7 +130,7 @@ export class Waterfall {
     };
     const hasWaited = timeWaited(row) > 0;
     const work = row.work.length || hasWaited ? row.work : [row];
-    const note = row.kind === "tool" || entry?.kind === "question" ? argumentsLine(entry.arguments) : "";
+    const note = entry && !isAgent && noteOf(entry);
     return h(
       "div.step",
       attributes,
