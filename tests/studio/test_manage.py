@@ -99,7 +99,7 @@ def test_memory_is_searched_by_user_and_kept_apart_by_app(page, tenant, visit):
     expect(page.get_by_text("Name a user")).to_be_visible()
     button(page, "u1").first.click()
     expect(page.locator("li.item .said")).to_have_text(["Goal: Return a kettle Outcome: Refunded"])
-    expect(page.get_by_text("1 memory")).to_be_visible()
+    expect(page.locator(".total")).to_have_text("1 memory")
 
     page.get_by_label("Search").fill("tea")
     button(page, "bank").click()
