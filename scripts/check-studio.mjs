@@ -5,7 +5,6 @@ import openapiTypes, { astToString } from "openapi-typescript";
 import ts from "typescript";
 
 const STUDIO = resolve(import.meta.dirname, "../app/perdure/api/studio/static");
-const UNCHECKED = [];
 const [documentPath, ...folders] = process.argv.slice(2);
 
 const text = readFileSync(documentPath, "utf8");
@@ -55,7 +54,7 @@ function untypedReads(file) {
 
 function isWanted(name) {
   const folder = relative(STUDIO, name).split("/")[0];
-  return folders.length ? folders.includes(folder) : !UNCHECKED.includes(folder);
+  return !folders.length || folders.includes(folder);
 }
 
 const files = fileNames.filter(isWanted).map((name) => program.getSourceFile(name));

@@ -11,10 +11,17 @@ def test_each_section(page, tenant, visit):
     usage = api.ended(api.start("Hello"))["usage"]
     visit("#/manage")
 
-    page.get_by_label("Search").fill("courier")
+    expect(page.get_by_text("find_order")).to_be_visible()
+    page.keyboard.press("Tab")
+    expect(button(page, "Skip to content")).to_be_focused()
+    for key in ["Enter", *["Tab"] * (page.locator(".tabs a").count() + 1)]:
+        page.keyboard.press(key)
+    expect(page.get_by_label("Search")).to_be_focused()
+    page.keyboard.type("courier")
     expect(page.locator("li.item")).to_have_count(1)
-    page.get_by_role("switch", name="store.book_pickup").click()
+    page.get_by_role("switch", name="store.book_pickup").press("Space")
     expect(page.get_by_role("switch", name="store.book_pickup")).not_to_be_checked()
+    expect(page.get_by_role("switch", name="store.book_pickup")).to_be_focused()
     assert api.get("/v1/plugins/store.book_pickup").json()["capability"]["enabled"] is False
     assert_usable(page)
 

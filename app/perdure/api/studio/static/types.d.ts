@@ -25,7 +25,6 @@ declare global {
 
   interface RequestOptions<P> {
     params?: P;
-    query?: P;
     headers?: Record<string, string>;
     signal?: AbortSignal;
     keepalive?: boolean;

@@ -82,10 +82,10 @@ export async function credential() {
  * @returns {Promise<Response>}
  */
 export async function send(method, route, options = {}) {
-  const { params, query, body, headers, signal, keepalive } = options;
+  const { params, body, headers, signal, keepalive } = options;
   const who = headers?.Authorization ? null : caller;
   const isForm = body instanceof FormData;
-  const response = await fetch(locate(route, params ?? query), {
+  const response = await fetch(locate(route, params), {
     method,
     keepalive,
     cache: "no-store",

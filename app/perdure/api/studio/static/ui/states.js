@@ -34,6 +34,6 @@ export function announce(message) {
 /** `reason` is a sentence, or null once the pages are up to date again. */
 export function showOutage(reason) {
   const banner = document.getElementById("offline");
-  const message = reason ? `Not up to date. ${reason.message ?? reason} Trying again…` : "";
+  const message = reason ? `Not up to date. ${reason} Trying again…` : "";
   if (banner.textContent !== message) banner.textContent = message;
 }
