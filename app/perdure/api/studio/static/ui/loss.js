@@ -24,9 +24,12 @@ export function lossNotice(signal) {
       "span",
       h("strong", "The database may have gone back in time"),
       `, because ${loss.reason} (noticed ${moment(loss.began_at)}). Runs and decisions from just before may be gone.`,
-      runs > 0 && ` Each write of ${plural(runs, "unfinished run")} is checked first, as it may have been made already.`,
+      runs > 0 &&
+        ` Each write of ${plural(runs, "unfinished run")} is checked first, as it may have been made already.`,
     );
-    place.replaceChildren(h("div.notice.warning", { role: "alert" }, words, h("button", { onclick: dismiss }, "Dismiss")));
+    place.replaceChildren(
+      h("div.notice.warning", { role: "alert" }, words, h("button", { onclick: dismiss }, "Dismiss")),
+    );
   }
 
   onChange(["database"], signal, refresh);
