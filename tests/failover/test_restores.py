@@ -7,14 +7,18 @@ from functools import partial
 from pathlib import Path
 
 import pytest
+from sqlalchemy import insert, select, update
 from typer.testing import CliRunner
 
 from perdure import DidNotHappen, flow
 from perdure.cli.app import build_app
 from perdure.db.epochs import EVENT_GAP
+from perdure.db.tables.epochs import epochs
+from perdure.db.tables.workers import workers
 from perdure.requests import ForkRequest, RunRequest
 from perdure.runs import forking, rolling_back
 from perdure.runs.submitting import Submission, submit
+from perdure.worker.sweeps.takeover import forget_dead_workers
 from tests.api.support import Api
 from tests.failover.support import is_about_a_loss
 from tests.monitoring.support import scrape
@@ -215,3 +219,21 @@ async def test_an_sqlite_file_that_is_copied_back_into_its_place_is_noticed(sqli
 
     assert is_about_a_loss(await approved())
     assert bank.paid == ["A"]
+
+
+async def test_a_workers_row_outlasts_a_long_outage(engines):
+    async def after(server_seen):
+        async def change(tx):
+            await tx.execute(update(epochs).values(server_seen_at=tx.now - server_seen))
+
+        await database.transact(change)
+        await forget_dead_workers(database)
+        return await database.scalars(select(workers.c.id))
+
+    database = (await engines.start(work=0)).database
+    row = {"id": "w", "host": "h", "pid": 1, "release": "", "concurrency": 1, "refused": [], "started_at": database.now}
+    row["lease_expires_at"] = database.now - timedelta(hours=3)
+    await database.transact(lambda tx: tx.execute(insert(workers).values(row)))
+
+    assert await after(timedelta(seconds=1)) == ["w"]
+    assert await after(timedelta(hours=2)) == []

@@ -10,6 +10,7 @@ from sqlalchemy import Float, delete, exists, func, literal, select
 
 from perdure.db.database import Database
 from perdure.db.dialects import database_time
+from perdure.db.tables.epochs import epochs
 from perdure.db.tables.runs import runs
 from perdure.db.tables.workers import workers
 from perdure.db.transaction import Row, Transaction
@@ -109,7 +110,9 @@ class Takeover:
 
 
 async def forget_dead_workers(database: Database) -> None:
-    long_dead = workers.c.lease_expires_at < database_time(literal(-3600.0, Float))
+    long_ago = database_time(literal(-3600.0, Float))
+    # After a long outage, a live worker that found its row gone would take that for a lost commit.
+    long_dead = (workers.c.lease_expires_at < long_ago) & ~exists().where(epochs.c.server_seen_at > long_ago)
 
     async def forget_workers(tx: Transaction) -> None:
         await tx.execute(delete(workers).where(long_dead))
