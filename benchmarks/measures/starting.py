@@ -16,6 +16,7 @@ from tests.support.processes import Process, free_port
 from tests.support.provider import ScriptedProvider
 from tests.support.waiting import until
 
+_PATIENCE = 300
 _LABELS = {
     "serve": "`perdure serve` until its first run has called a remote model",
     "worker": "`perdure worker` until a queued run has called a remote model",
@@ -42,15 +43,25 @@ class _Checkout:
 
             def started(**run):
                 with contextlib.suppress(httpx.ConnectError):
-                    return http.post(f"http://127.0.0.1:{port}/v1/runs", json=run, timeout=60).raise_for_status()
+                    return http.post(f"http://127.0.0.1:{port}/v1/runs", json=run, timeout=_PATIENCE).raise_for_status()
 
             with self._service("serve", "--port", port := free_port()) as began:
-                until(partial(started, agent="clerk", input=prompt), "the API to take a run", interval=0.02)
-                found["serve"] = self._provider.wait_for_requests(prompt)[0].at - began
+                until(
+                    partial(started, agent="clerk", input=prompt),
+                    "the API to take a run",
+                    timeout=_PATIENCE,
+                    interval=0.02,
+                )
+                found["serve"] = self._provider.wait_for_requests(prompt, timeout=_PATIENCE)[0].at - began
             with self._service("serve", "--no-worker", "--port", port := free_port()):
-                until(partial(started, agent="clerk", input=queued), "the API to take a run", interval=0.02)
+                until(
+                    partial(started, agent="clerk", input=queued),
+                    "the API to take a run",
+                    timeout=_PATIENCE,
+                    interval=0.02,
+                )
         with self._service("worker") as began:
-            found["worker"] = self._provider.wait_for_requests(queued)[0].at - began
+            found["worker"] = self._provider.wait_for_requests(queued, timeout=_PATIENCE)[0].at - began
         for name, arguments in {"run": ["run", "--no-input", "--prompt", prompt], "list": ["runs", "list"]}.items():
             began = time.monotonic()
             said = self._command(*arguments)
@@ -60,7 +71,7 @@ class _Checkout:
 
     def _command(self, *arguments):
         command = [sys.executable, "-m", "perdure.cli", *arguments]
-        options = {"cwd": self._folder, "env": self._environment, "timeout": 120}
+        options = {"cwd": self._folder, "env": self._environment, "timeout": _PATIENCE}
         return subprocess.run(command, check=True, capture_output=True, text=True, **options).stdout
 
     @contextlib.contextmanager

@@ -144,6 +144,7 @@ REQUESTS = {
     "choices with no tools": ask(params={"tool_choice": "auto", "max_completion_tokens": 9, "stop": "."}),
     "a null": ask(params={"temperature": None}),
     "extras": ask(params={"extra_body": {"own": {"a": 1}}, "extra_headers": {"X-Team": "a"}, "timeout": 30}),
+    "a number in a header": ask(params={"extra_headers": {"X-Team": 7}}),
     "another authorization": ask(params={"extra_headers": {"authorization": "Token own"}}),
     "a schema": ask(output_schema={"type": "object", "properties": {"total": {"type": "number"}}}),
     "a tool with no parameters": ask(tools=[{"type": "function", "function": {"name": "now"}}]),

@@ -45,7 +45,7 @@ class Listing:
 
         Off-peak prices apply only if the time is given.
         """
-        rates = prices.rates(self.facts, tokens_in, at)
+        rates: dict[str, float] = prices.rates(self.facts, tokens_in, at)
         if "input_cost_per_token" not in rates:
             return None
         plain, output = rates["input_cost_per_token"], rates.get("output_cost_per_token", 0)

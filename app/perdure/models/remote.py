@@ -137,5 +137,6 @@ class RemoteModel:
 
 
 def _with_access(options: Json, access: Json) -> Json:
-    headers = options.get("extra_headers", {}) | access.get("extra_headers", {})
+    given = options.get("extra_headers", {}) | access.get("extra_headers", {})
+    headers = {name: str(value) for name, value in given.items()}  # YAML reads an unquoted id as a number
     return options | access | ({"extra_headers": headers} if headers else {})
