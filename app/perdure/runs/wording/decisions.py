@@ -24,6 +24,8 @@ class _Result(NamedTuple):
     """It follows the voter's name."""
 
 
+_MOST_UNDONE = 20
+"""An edit is compared with this many of the edits before it."""
 _OF_A_CALL: dict[DecisionKind, _Result] = {
     "approve": _Result("approved", "Approved", "success", "approved"),
     "edit": _Result("edited", "Edited and approved", "success", "approved"),
@@ -133,7 +135,9 @@ def _with_changes(ballot: Ballot) -> Iterator[tuple[Vote, str]]:
             yield vote, "edited the arguments"
         else:
             undone = [
-                who for who, old, new in edits if who != vote.principal and undoes(old, new, before, vote.arguments)
+                who
+                for who, old, new in edits[-_MOST_UNDONE:]
+                if who != vote.principal and undoes(old, new, before, vote.arguments)
             ]
             undoing = f", undoing an edit by {listed(list(dict.fromkeys(undone)))}" if undone else ""
             yield vote, changes_text(before, vote.arguments) + undoing

@@ -50,6 +50,10 @@ def outcome_of(step: JournalStep, run_status: RunStatus, now: datetime, approval
     text = " ".join(filter(None, [approval.outcome.text, own.text]))
     if own.code == "pending":  # it has been decided, and no worker has taken the run yet
         return approval.outcome
+    is_refused = isinstance(step.outcome, outcomes.Refused) and approval.status in ("rejected", "expired")
+    is_answered = isinstance(step.outcome, outcomes.Answered) and approval.decision == "respond"
+    if (is_refused or is_answered) and own.code != approval.outcome.code:
+        return approval.outcome  # release 0.1.0 stored less in its steps than in their approvals
     is_edited = own.code == "finished" and step.proposed is not None
     return own.model_copy(update={"text": text, "label": "Edited, then finished" if is_edited else own.label})
 

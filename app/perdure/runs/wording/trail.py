@@ -38,7 +38,8 @@ def words_for(entry: Json, vote_entries: Sequence[Json]) -> tuple[OutcomeText, s
     if entry["type"] not in (*VOTES, *ENDINGS):
         outcome = _of_another_entry(entry)
         return outcome, f"{outcome.label}. {outcome.text}".strip() if entry["type"] == "tool.finished" else outcome.text
-    earlier = [each for each in vote_entries if each["position"] <= entry["position"]]
+    earlier = [each for each in vote_entries if each["position"] < entry["position"]]
+    earlier += [entry] if entry["type"] in VOTES else []
     kinds = [each["content"]["kind"] for each in (entry, *earlier) if each["content"]]
     if not kinds and entry["type"] in VOTES:  # without its kind, `reject` may mean "No" or "It did not happen"
         return worded("erased", "Decided" if entry["type"] in ENDINGS else "Vote", "neutral", _ERASED), _ERASED
