@@ -81,4 +81,5 @@ nav:
   - Internals:
       - Architecture: architecture.md
       - Chaos testing: internals/chaos.md
+      - The model of the protocol: internals/protocol-model.md
       - Benchmarks: internals/benchmarks.md
