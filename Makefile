@@ -22,7 +22,7 @@ export UV_SYSTEM_CERTS ?= true
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help install demo studio test test-live lint format docs chaos chaos-cluster bench lock
+.PHONY: help install demo studio test test-live lint format docs model image chaos chaos-cluster bench lock
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
@@ -59,6 +59,12 @@ format: $(DEVELOPMENT) $(BIOME) ## Sort imports and format the code
 
 docs: $(DEVELOPMENT) $(BIOME) ## Build the manual as a searchable site in site/ (ARGS=serve to browse it)
 	$(BIN)/mkdocs $(or $(ARGS),build)
+
+model: $(DEVELOPMENT) $(BIOME) ## Check the promises on the Quint model, for longer than the tests do (ARGS=...)
+	$(BIN)/python -m tests.protocol_model $(ARGS)
+
+image: $(DEVELOPMENT) ## Build the image with podman, and run it as compose and Kubernetes do (ARGS="--base IMAGE")
+	$(BIN)/python -m tests.image $(ARGS)
 
 chaos: $(DEVELOPMENT) ## Crash workers and the database under load, and check the promises (ARGS=...)
 	$(BIN)/python -m tests.chaos $(ARGS)

@@ -1,0 +1,1 @@
+"""Builds the image with podman, and runs it as the compose file and the Kubernetes manifests do."""
