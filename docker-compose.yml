@@ -21,6 +21,7 @@ x-perdure: &perdure
     PGPASSWORD: ${POSTGRES_PASSWORD:-perdure}
     # Passed on when they are set. Add the variables that your config uses.
     PERDURE_SECRET_KEY:
+    PERDURE_OPERATOR_KEY:
     OPENAI_API_KEY:
     ANTHROPIC_API_KEY:
     GEMINI_API_KEY:
