@@ -29,7 +29,7 @@ def lab():
         yield lab
 
 
-SLOW = ("waking", "long", "parked", "history", "search", "indexes", "batch", "r", "profile", "start")
+SLOW = ("waking", "long", "capacity", "parked", "history", "search", "indexes", "batch", "r", "profile", "start")
 
 
 @pytest.mark.parametrize("name", ["w", "workflow", *(pytest.param(name, marks=pytest.mark.slow) for name in SLOW)])

@@ -1,6 +1,17 @@
 """A measure is a function from the lab to rows of the report."""
 
-from benchmarks.measures import chats, http, operations, remote, scale, starting, throughput, workers, workflows
+from benchmarks.measures import (
+    capacity,
+    chats,
+    http,
+    operations,
+    remote,
+    scale,
+    starting,
+    throughput,
+    workers,
+    workflows,
+)
 
 MEASURES = {
     "r": remote.r,
@@ -8,6 +19,7 @@ MEASURES = {
     "workflow": workflows.workflow,
     "waking": workflows.waking,
     "long": scale.long,
+    "capacity": capacity.capacity,
     "parked": scale.parked,
     "http": http.http,
     "approval": http.approval,
