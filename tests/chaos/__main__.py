@@ -47,6 +47,7 @@ def _parser(in_a_cluster):
         add("--replication", choices=["synchronous", "asynchronous"], help="whether a commit waits for a replica")
         add("--failovers", type=_at_least(0), help="how many of the faults are failovers")
         add("--rate", type=_at_least(1, float), help="runs to start each second")
+        add("--sessions", type=_at_least(1), help="no run is started while this many sessions are under way")
         add("--no-upgrade", action="store_true", help="begin with this code, and not with the last release")
         add("--unnoticed", action="store_true", help="keep Perdure from noticing a failover: the audit should fail")
     else:

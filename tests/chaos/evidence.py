@@ -5,6 +5,7 @@ import json
 from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cache
 
 from sqlalchemy import NullPool, create_engine, text
 
@@ -70,6 +71,13 @@ class Evidence:
     events: list = field(default_factory=list)
     workers: list = field(default_factory=list)
 
+    def read_workers(self, url):
+        """This is done all along, because a worker that stops removes its row."""
+        known = {worker["id"] for worker in self.workers}
+        with _connect(url) as connection:
+            rows = connection.execute(text("SELECT id, pid FROM perdure_workers"))
+            self.workers += [{"id": id, "pid": pid} for id, pid in rows if id not in known]
+
     def read_database(self, url):
         """With plain SQL, so that a fault in Perdure's own reading can't hide one in its writing."""
         with _connect(url) as connection:
@@ -79,6 +87,7 @@ class Evidence:
                 result = connection.execute(text(query))
                 names = list(result.keys())
                 setattr(self, table, [dict(zip(names, row, strict=True)) for row in result])
+        self.read_workers(url)
 
     def save(self, folder):
         """The rows are saved as they were read, so that a bug in making sense of them does not lose the run."""
@@ -125,7 +134,12 @@ def has_webhooks_to_send(url):
 
 
 def _connect(url):
-    return create_engine(url.replace("postgresql://", "postgresql+psycopg://"), poolclass=NullPool).connect()
+    return _engine(url).connect()
+
+
+@cache
+def _engine(url):
+    return create_engine(url.replace("postgresql://", "postgresql+psycopg://"), poolclass=NullPool)
 
 
 _FILE = "evidence.jsonl"
@@ -137,7 +151,6 @@ _QUERIES = {
     "approvals": "SELECT id, run_id, step, kind, tool, status, arguments, votes, created_at, settled_at "
     "FROM perdure_approvals",
     "events": "SELECT root_id, id, type, at, data FROM perdure_events ORDER BY root_id, id",
-    "workers": "SELECT id, pid FROM perdure_workers",
 }
 
 

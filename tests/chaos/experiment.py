@@ -9,6 +9,8 @@ import traceback
 from multiprocessing import forkserver
 from pathlib import Path
 
+from sqlalchemy.exc import DBAPIError
+
 from perdure.db.database import Database
 from perdure.runtime import migrate
 from perdure.settings import load_settings
@@ -91,14 +93,22 @@ class Experiment:
             await self._start()
             async with connections() as self._http, asyncio.TaskGroup() as self._group:
                 self._ends_at = time.monotonic() + (self._options.time_limit or float("inf"))
+                noting = self._group.create_task(self._note_workers())
                 await self._load()
                 await self._finish()
+                noting.cancel()
             await self._until_delivered()
             await asyncio.gather(*map(self._fleet.stop, self._fleet.members))
 
     async def _start(self):
         self._keys = await _prepare_database(self._database_url, self._options.tenants)
         await asyncio.gather(*map(self._fleet.start, self._fleet.members))
+
+    async def _note_workers(self):
+        while True:
+            with contextlib.suppress(DBAPIError):
+                await asyncio.to_thread(self._evidence.read_workers, self._database_url)
+            await asyncio.sleep(2)
 
     async def _load(self):
         """Start the jobs and the faults."""

@@ -23,6 +23,7 @@ class ClusterOptions(Options):
     replication: str = "synchronous"
     failovers: int = 4
     rate: float = 20
+    sessions: int = 200
     no_upgrade: bool = False
     unnoticed: bool = False
 

@@ -5,8 +5,9 @@ from types import SimpleNamespace
 
 import psycopg
 import pytest
-from sqlalchemy import insert, update
+from sqlalchemy import insert, select, update
 
+from perdure import faults
 from perdure.db.tables.runs import runs
 from perdure.db.tables.workers import workers
 from perdure.runs.claims import Wanted
@@ -14,6 +15,7 @@ from perdure.worker.claiming import Claimer
 from perdure.worker.sweeps.takeover import Takeover
 from tests.faults.forks import start_engine
 from tests.support.scripts import call
+from tests.support.waiting import async_until
 
 LOOKUP = call("lookup", order="A")
 LEASE = SimpleNamespace(term=1)
@@ -57,3 +59,20 @@ async def test_runs_queue_for_each_other_only_after_a_third_crash(engines, crash
     claimer = Claimer(engine.database, "worker", lambda: 100 - len(started), lambda: started, started.append)
     await claimer.fill(Wanted("default"), None, lambda: False)
     assert len(started) == at_once
+
+
+async def test_a_worker_hands_back_in_one_commit_the_runs_that_it_stopped_in_an_outage(engines, monkeypatch):
+    engine, commits = await start_engine(engines), []
+    worker, database = engine.runtime.worker, engine.database
+    worker.stop_claiming()
+    for _ in range(5):
+        await engine.submit(LOOKUP)
+    monkeypatch.setattr(faults, "hooks", [commits.append])
+    await change(engine, update(runs).values(status="running", worker_id=worker.id, ready_at=None, attempt=1))
+
+    async def are_queued():
+        return set(await database.scalars(select(runs.c.status))) == {"queued"}
+
+    await async_until(are_queued, "the runs to be handed back")
+    assert [name for name in commits if name.startswith("take_") and "before" in name] == ["take_over.before_commit"]
+    assert set(await database.scalars(select(runs.c.crashes))) == {0}

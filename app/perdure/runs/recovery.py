@@ -33,11 +33,13 @@ async def take_back(tx: Transaction, tenant: str, run_id: str, attempt: int, *, 
     return True
 
 
-async def take_over(tx: Transaction, orphans: Mapping[str, list[tuple[str, int]]]) -> list[tuple[str, str, int]]:
-    """Requeue a dead worker's runs, given by tenant, in one commit. Return those that need `take_back` one by one."""
+async def take_over(
+    tx: Transaction, orphans: Mapping[str, list[tuple[str, int]]], *, crashed: bool = True
+) -> list[tuple[str, str, int]]:
+    """Requeue runs that nobody is running, given by tenant, in one commit. Return those that need `take_back`."""
     left = []
     for tenant, attempts in orphans.items():
-        done = await transitions.take_over_many(tx, tenant, attempts, MAX_CRASHES - 1)
+        done = await transitions.take_over_many(tx, tenant, attempts, MAX_CRASHES - 1, crashed=crashed)
         left += [(tenant, run_id, attempt) for run_id, attempt in attempts if run_id not in done]
     return left
 

@@ -109,8 +109,10 @@ async def take_back(tx: Transaction, run: RunRow, *, crashed: bool) -> None:
     await make_ready(tx, run, ready_at=run.created_at, crashes=run.crashes + crashed)
 
 
-async def take_over_many(tx: Transaction, tenant: str, attempts: list[tuple[str, int]], max_crashes: int) -> set[str]:
-    """`take_back` after a crash, for many top-level runs at once. It passes over any that is locked or has crashed
+async def take_over_many(
+    tx: Transaction, tenant: str, attempts: list[tuple[str, int]], max_crashes: int, *, crashed: bool
+) -> set[str]:
+    """`take_back` for many top-level runs at once. It passes over any that is locked or has crashed
     too often, and returns the ids of the rest.
     """
     scope = Scope(tenant)
@@ -129,7 +131,7 @@ async def take_over_many(tx: Transaction, tenant: str, attempts: list[tuple[str,
         status="queued",
         worker_id=None,
         ready_at=runs.c.created_at,
-        crashes=runs.c.crashes + 1,
+        crashes=runs.c.crashes + int(crashed),
         last_event_id=runs.c.last_event_id + 1,
     )
     requeued = await tx.all(requeue.returning(*runs.c["id", "queue", "last_event_id"]))

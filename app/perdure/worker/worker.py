@@ -18,7 +18,7 @@ from perdure.monitoring.workers import release_with
 from perdure.runs import claims, transitions
 from perdure.runs.claims import Wanted
 from perdure.runs.commits import Commit, RunLost
-from perdure.runs.recovery import take_back
+from perdure.runs.recovery import take_back, take_over
 from perdure.runs.rows import RunRow
 from perdure.runs.transitions import queue_topic, worker_topic
 from perdure.steps.binding import Incompatible, bind
@@ -226,13 +226,27 @@ class Worker:
             before[key].stop()
         writing = {key for key, until in self._late_writes.values() if until > time.monotonic()}
 
+        def is_idle(key: RunKey) -> bool:
+            return key not in self._slots and key[:2] not in reserved and key[:2] not in self._reserved
+
         async def hand_back(key: RunKey) -> None:
-            if key not in self._slots and key[:2] not in reserved and key[:2] not in self._reserved:
+            if is_idle(key):
                 await self._database.transact(take_back, *key, crashed=key in self._dropped)
 
         # Without a lease, the writes still in hand have not had their turn yet.
         if term is not None and term == self._lease.term:
-            await for_each(held - before.keys() - writing, hand_back)
+            idle = set(filter(is_idle, held - before.keys() - writing))
+            left = await self._hand_back_together(idle - self._dropped)
+            await for_each([*left, *idle & self._dropped], hand_back)
+
+    async def _hand_back_together(self, keys: set[RunKey]) -> list[RunKey]:
+        """After an outage these are all our runs, and we claim nothing until they are back. Return those left."""
+        if len(keys) < 2:
+            return list(keys)
+        by_tenant: dict[str, list[tuple[str, int]]] = {}
+        for tenant, run_id, attempt in keys:
+            by_tenant.setdefault(tenant, []).append((run_id, attempt))
+        return await self._database.transact(take_over, by_tenant, crashed=False)
 
     def _on_epoch_change(self) -> None:
         self._report_loss()

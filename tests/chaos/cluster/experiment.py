@@ -23,10 +23,11 @@ from tests.support.programs import MissingProgram
 
 CLOCKS = (90, -120, 240, -240, 0)
 """How many seconds each host's clock is ahead of the database's, in the order of the fleet's members."""
-_JOBS_AT_ONCE = 300
 _REMEMBERED_JOBS = 10_000
 _BEFORE_THE_UPGRADE = 5
-_RESEND_SECONDS = 20
+_RATE_OF_THE_LAST_RELEASE = 12
+"""The most runs a second until the upgrade is over, since that release takes more CPU for each."""
+_RESEND_SECONDS = 15
 """Clients send a request again within this time. With the default, every run of the experiment would be in doubt."""
 
 
@@ -99,14 +100,15 @@ class _InACluster(Experiment):
         self._is_upgraded = False
         striking = self._group.create_task(self._strike_all())
         next_at = time.monotonic()
-        while time.monotonic() < self._ends_at and await self._until_jobs_left(_JOBS_AT_ONCE):
+        while time.monotonic() < self._ends_at and await self._until_jobs_left(self._options.sessions - 1):
             if self._workload.runs >= self._options.runs and striking.done():
                 break
             job = self._workload.job(self._scenarios())
             self._recent.append(people := self._people(job))
             self._play(people.play)
+            rate = self._options.rate if self._is_upgraded else min(self._options.rate, _RATE_OF_THE_LAST_RELEASE)
             # What an outage held back is not made up for, or the load would come in bursts.
-            next_at = max(next_at, time.monotonic() - 0.5) + len(job.plans) / self._options.rate
+            next_at = max(next_at, time.monotonic() - 0.5) + len(job.plans) / rate
             await asyncio.sleep(next_at - time.monotonic())
         striking.cancel()
 
