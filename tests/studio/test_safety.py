@@ -40,7 +40,7 @@ def test_a_viewer_is_offered_nothing_to_change(page, tenant, visit):
     tenant.asks("refund", order="A", amount=1)
     visit(key=tenant.key_of("vic", "viewer"))
     expect(page.get_by_text("can read this, but not decide it")).to_be_visible()
-    expect(page.get_by_label("Pages").get_by_role("link")).to_have_text(["Inbox1 waiting", "Runs", "Manage"])
+    expect(page.get_by_label("Pages").get_by_role("link")).to_have_text(["Inbox1 waiting", "Runs", "Policy", "Manage"])
     go(page, "View run")
     expect(page.get_by_role("tree")).to_be_visible()
     expect(page.locator("main").get_by_role("button")).to_have_count(0)
