@@ -29,7 +29,8 @@ export class EventLog {
   #totals = h("div");
   #lines = h("ol.events", { tabindex: 0, "aria-label": "Events" });
   #follower = new Follower(this.#lines);
-  #sum = { models: 0, tools: 0, input_tokens: 0, output_tokens: 0, cost_usd: 0, unpriced_calls: 0 };
+  #calls = new Set();
+  #sum = { models: 0, input_tokens: 0, output_tokens: 0, cost_usd: 0, unpriced_calls: 0 };
 
   element = h(
     "section.log",
@@ -49,7 +50,7 @@ export class EventLog {
     const sum = this.#sum;
     for (const event of events) {
       if (event.type === "model.finished") sum.models++;
-      if (event.type === "tool.finished") sum.tools++;
+      if (event.type === "tool.started") this.#calls.add(`${event.run_id}/${event.step}`);
       for (const name of ["input_tokens", "output_tokens", "cost_usd", "unpriced_calls"])
         sum[name] += ("usage" in event && event.usage[name]) || 0;
     }
@@ -57,7 +58,7 @@ export class EventLog {
       this.#totals,
       figures([
         ["Model calls", count(sum.models)],
-        ["Tool calls", count(sum.tools)],
+        ["Tool calls", count(this.#calls.size)],
         ["Tokens", count(tokens(sum))],
         ["Cost", cost(sum)],
       ]),

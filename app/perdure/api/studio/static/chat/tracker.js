@@ -25,7 +25,7 @@ export class StepTracker {
           "li",
           { "data-tone": tone },
           icon(ICONS[tone]),
-          h("span.clip", title, h(code === "finished" || tone === "active" ? "span.unseen" : "span.hint", ` ${label}`)),
+          h("span", title, h(code === "finished" || tone === "active" ? "span.unseen" : "span.hint", ` ${label}`)),
         ),
       ),
     );

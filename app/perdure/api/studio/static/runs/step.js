@@ -13,6 +13,8 @@ import { retryText, runLink } from "./standing.js";
 
 /** @typedef {import("./journal.js").Entry} Entry */
 
+const MOST_INCIDENTS = 6; // an outage of some hours has hundreds of retries
+
 const calls = (steps) =>
   h(
     "ul.calls",
@@ -56,7 +58,8 @@ export function stepView(row, live) {
     isKept(entry, live.run) && h("p.hint", "It was kept from the run that this was forked from."),
     figures(measuresOf(row)),
     step?.status === "failed" && step.error && notice("danger", step.error),
-    incidents.map(incidentView),
+    incidents.length > MOST_INCIDENTS && h("p.hint", `The last ${MOST_INCIDENTS} of ${count(incidents.length)} notes:`),
+    incidents.slice(-MOST_INCIDENTS).map(incidentView),
     row.kind === "model" ? step && modelParts(step, live, runId) : callParts(entry),
     mayFork && h("div.buttons", h("button.small", { onclick: fork }, "Fork from here…")),
   );
