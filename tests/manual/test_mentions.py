@@ -79,7 +79,7 @@ def test_commands():
 def test_flags():
     commands = [product.root_command(), *product.commands().values()]
     real = {"--help", *(spelling for each in commands for option in product.options_of(each) for spelling in option)}
-    harnesses = [*REPOSITORY.glob("benchmarks/*.py"), *REPOSITORY.glob("tests/chaos/__main__.py")]
+    harnesses = [*REPOSITORY.glob("benchmarks/**/*.py"), *REPOSITORY.glob("tests/chaos/__main__.py")]
     harnesses.append(REPOSITORY / "tests" / "conftest.py")
     real.update(*(re.findall(r'"(--[a-z-]+)"', path.read_text(encoding="utf-8")) for path in harnesses))
     ours = [page for page in PAGES if str(page) not in ABOUT_OTHER_PROJECTS]
@@ -135,7 +135,7 @@ def test_names_in_the_package():
 
 def test_any_other_identifier():
     """A net for the rest: a snake_case or CamelCase name is somewhere in the code, or in the page's own examples."""
-    real = words_in("app/**/*.py", "plugins/**/*.py", "benchmarks/*.py", "tests/chaos/*.py", "examples/*/*.ts")
+    real = words_in("app/**/*.py", "plugins/**/*.py", "benchmarks/**/*.py", "tests/chaos/*.py", "examples/*/*.ts")
     real |= NOT_OURS
     real |= {word.removeprefix("perdure_") for word in real} | {f"perdure_{word}" for word in real}
     real |= {f"{word}_total" for word in real}  # Prometheus adds that to a counter's name
