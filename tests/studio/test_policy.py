@@ -44,7 +44,7 @@ def test_an_admin_builds_tiers_tries_a_call_and_goes_back(page, visit, tenant):
     tenant.key_of("mia", "approver", "manager")
     visit(RULES)
     dialog, refund = page.get_by_role("dialog"), page.get_by_role("region", name="refund")
-    expect(refund).to_contain_text("Set by the operatorOn every call, any approver must approve.")
+    expect(refund).to_contain_text("Set by the operatorOn every call, an approver must approve.")
     button(page, "Add a tier to refund").click()
     fill(page, Number="500", Roles="manager", Name_of_the_tier="manager")
     page.keyboard.press("Enter")
@@ -77,7 +77,9 @@ def test_an_admin_builds_tiers_tries_a_call_and_goes_back(page, visit, tenant):
 
     go(page, "History")
     expect(page.locator(".revision")).to_contain_text("Added a tier to refund")
+    page.locator(".revision").hover()  # the list then holds a new row back
     put(tenant, approvals={"refund": [MANAGER | {"when": "args.amount > 900"}]}, instructions="Be brief.")
+    expect(button(page, "Go back to revision 1")).to_be_visible()
     page.reload()
     expect(page.locator(".revision").first).to_contain_text("BeforemanagerWhen amount is over 500")
     expect(page.locator(".revision").first).to_contain_text("Removed a tier of refund")

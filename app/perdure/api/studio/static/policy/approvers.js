@@ -75,7 +75,7 @@ export function approversView(place) {
   return [
     h(
       "p.muted",
-      "The directory says who is told of an approval, and who stands in for them. To vote in Studio, a person needs a key of the same name that has the role itself.",
+      "The directory says who is told of an approval, and who stands in for them. Its roles add nothing to a person's key, so to vote in Studio they need the role on their key too.",
       may("manage") && [" ", h("a", { href: "#/manage/keys" }, "Manage keys")],
     ),
     people.element,
@@ -137,7 +137,10 @@ function openApproverForm(given, saved) {
     form(
       { submit },
       !given && field("Name", name, "The name under which they vote, such as their key's."),
-      may("manage") && [roles.element, field("Email", email, "Their links to approve are sent here.")],
+      may("manage") && [
+        roles.element,
+        field("Email", email, "Your webhooks that notify the directory send their links here."),
+      ],
       h("label.check", isAway, "Away, with a substitute"),
       absence,
       h("button.primary", "Save"),

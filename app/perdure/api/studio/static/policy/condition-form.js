@@ -43,6 +43,7 @@ export function conditionForm(when, schema, vars, isNew) {
   const simple = h("div.comparisons", rowList, h("div", another));
   const written = field("CEL expression", cel, "Such as args.amount > 500 && size(args.items) > 3");
   let lastMode = mode.value;
+  let generated = "";
 
   function addRow(comparison) {
     const row = comparisonRow(comparison, subjects, limits, () => {
@@ -61,7 +62,8 @@ export function conditionForm(when, schema, vars, isNew) {
 
   function switchMode() {
     const isSimple = ["all", "any"].includes(mode.value);
-    if (mode.value === "cel" && !cel.value && rows.every((row) => row.isComplete())) cel.value = fromRows();
+    const isUnwritten = mode.value === "cel" && cel.value === generated;
+    if (isUnwritten && rows.every((row) => row.isComplete())) cel.value = generated = fromRows();
     if (isSimple && !rows.length) addRow();
     [simple.hidden, written.hidden, lastMode] = [!isSimple, mode.value !== "cel", mode.value];
   }

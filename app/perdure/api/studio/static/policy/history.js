@@ -13,6 +13,7 @@ import { changesView } from "./words.js";
 
 /** @param {Place} place */
 export function historyView(place, name) {
+  let inForce = 0;
   const revisions = list(place, {
     route: "agents/{name}/settings/revisions",
     query: () => ({ name }),
@@ -20,11 +21,20 @@ export function historyView(place, name) {
     changes: ["settings"],
     key: (item) => String(item.revision),
     row,
+    onArrive: (items) => items.forEach(noteRevision),
     none: () => empty("clock", "No revisions yet", `Each saved change to the policy of ${name} will be listed here.`),
   });
 
+  /** The list may hold a new row back, so the first row is not always the one in force. */
+  function noteRevision({ revision }) {
+    if (revision <= inForce) return;
+    if (inForce) revisions.element.querySelector(".in-force")?.classList.remove("in-force");
+    inForce = revision;
+  }
+
   /** @param {Api["AgentSettings"]} settings */
   function row(settings) {
+    noteRevision(settings);
     const { revision } = settings;
     const changes = h("div");
     previous(revision).then(
@@ -38,7 +48,7 @@ export function historyView(place, name) {
     );
     const label = { "aria-label": `Go back to revision ${revision}` };
     return h(
-      "li.revision",
+      revision === inForce ? "li.revision.in-force" : "li.revision",
       h(
         "div.toolbar",
         h("p", h("strong", `Revision ${revision}`), ` by ${settings.updated_by}, `, when(settings.updated_at)),

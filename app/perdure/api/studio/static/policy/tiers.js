@@ -118,9 +118,6 @@ function ruleCard(editor, rule, tool) {
     isLifted(own(draft.settings.approvals, rule)) && "It is exempt from your tiers for its plugin.",
     !tiers.length && !tool?.gates.length && !tool?.prohibited && "Its calls need no approval.",
     covered?.length === 0 && "The agent has no such tool now. Remove these tiers before you save another change.",
-    tool?.also_started_as.length > 0 &&
-      `Your tiers here hold in runs of ${options.agent}. ${either(tool.also_started_as)} can also be started directly, ` +
-        "and such a run doesn't meet them. To cover it, put the tiers on that agent.",
   ].filter(Boolean);
   const about = tool ? tool.description.split("\n")[0] : covered?.length > 0 && `For ${covered.join(", ")}.`;
   return h(
@@ -141,8 +138,18 @@ function ruleCard(editor, rule, tool) {
       tiers.map(ownRow),
       tool?.gates.map(fixedRow),
       notes.map((note) => h("li.item", h("p.hint", note))),
+      tool?.also_started_as.map((agent) => h("li.item", directStart(agent, tiers.length > 0))),
     ),
   );
+}
+
+function directStart(agent, hasTiers) {
+  const words = [
+    `The agent ${agent} can also be started directly, and such a run meets none of the tiers that you add here. `,
+    h("a", { href: `#/policy/rules?${new URLSearchParams({ agent })}` }, `Put them on ${agent}`),
+    " to cover both ways.",
+  ];
+  return hasTiers ? notice("warning", words) : h("p.hint", words);
 }
 
 /** A mistyped role would leave calls waiting for nobody. People may also vote by a token, so this only warns. */

@@ -54,9 +54,9 @@ function peopleWords({ roles, users }, quorum = 1) {
   const withRole = `with the role ${either(someRoles)}`;
   if (quorum === 1) {
     const who = [...someUsers, ...(someRoles.length ? [`someone ${withRole}`] : [])];
-    return who.length ? either(who) : "any approver";
+    return who.length ? either(who) : "an approver";
   }
-  if (!someUsers.length) return someRoles.length ? `${quorum} people ${withRole}` : `any ${quorum} approvers`;
+  if (!someUsers.length) return someRoles.length ? `${quorum} people ${withRole}` : `${quorum} approvers`;
   return `${quorum} of ${[...someUsers, ...(someRoles.length ? [`people ${withRole}`] : [])].join(", ")}`;
 }
 
@@ -112,10 +112,11 @@ function ruleChanges(tool, before, after) {
     if (index < 0) gone.push(tier);
     else added.splice(index, 1);
   }
-  // A tier that kept its name, or the only one that differs, is shown as changed and not as replaced.
+  // A tier that kept its name or its people, or the only one that differs, is shown as changed and not as replaced.
+  const isAlike = (one, other) => (one.name ? one.name === other.name : peopleWords(one) === peopleWords(other));
   const isOnlyPair = gone.length === 1 && added.length === 1;
   const changes = gone.map((tier) => {
-    const index = added.findIndex((each) => isOnlyPair || (tier.name && each.name === tier.name));
+    const index = added.findIndex((each) => isOnlyPair || isAlike(tier, each));
     if (index < 0) return change(`Removed a tier of ${tool}`, gateView(tier));
     return change(`Changed a tier of ${tool}`, fromTo(gateView(tier), gateView(added.splice(index, 1)[0])));
   });
