@@ -46,6 +46,7 @@ def tenant(browser, tmp_path, mailbox):
         tenant.api.close()
 
 
+@pytest.mark.slow
 def test_no_tap_repeats_a_write_and_a_reload_loses_no_vote(page, tenant, mailbox):
     page.set_viewport_size(PHONE)
     run, approval = tenant.asks("book_pickup", order="A-1", day="Monday")

@@ -77,6 +77,7 @@ def approval_page(approval: Approval, visit: Visit, status: int = 200) -> HTMLRe
         "Asked": _time(approval.created_at),
         "Expires": is_open and approval.expires_at and _time(approval.expires_at),
     }
+    schema = approval.parameters if is_question and is_open else None
     is_plain_question = is_question and approval.arguments.get("value") == approval.summary
     parts = [
         *map(_notice, filter(None, notices)),
@@ -84,6 +85,7 @@ def approval_page(approval: Approval, visit: Visit, status: int = 200) -> HTMLRe
         f"<p>{_text(approval.summary)}</p>" if approval.summary else "",
         f'<p class="quiet">{_text(approval.reason)}</p>' if approval.reason else "",
         "" if is_plain_question else _arguments("Question" if is_question else "Arguments", approval.arguments),
+        _arguments("The answer must fit this JSON Schema", schema) if schema else "",
         _listed("Who must approve", map(gate_line, approval.progress) if is_open else ()),
         _story(approval.story),
         _notice(f"You can't decide this now. {visit.why_no_say}.") if visit.why_no_say else "",

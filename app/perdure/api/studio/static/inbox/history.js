@@ -20,7 +20,7 @@ const FILTERS = [
     label: "Show",
     initial: "ended",
     options: [
-      ["ended", "Requests that have ended"],
+      ["ended", "Outcomes"],
       ["approval.decided", "Decided"],
       ["approval.expired", "Expired"],
       ["approval.cancelled", "Withdrawn"],
