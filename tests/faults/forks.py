@@ -59,8 +59,8 @@ class Fork:
     def alive(self):
         return self._process.is_alive()
 
-    def wait(self):
-        self._process.join(PATIENCE)
+    def wait(self, timeout=PATIENCE):
+        self._process.join(timeout)
         return self._process.exitcode
 
     async def exit_status(self):

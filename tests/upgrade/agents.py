@@ -7,7 +7,7 @@ from typing import TypedDict
 from langgraph.graph import START, StateGraph
 from langgraph.types import interrupt
 
-from perdure import ModelError, OutcomeUnknown, Retry, ToolContext, call_agent, tool
+from perdure import ModelError, OutcomeUnknown, Retry, ToolContext, call_agent, flow, tool
 from tests.support import scripts
 
 SETTINGS = {"secret_key": "a-key-for-fixtures-only", "webhook_networks": "127.0.0.1/32"}
@@ -45,8 +45,12 @@ class World:
             "aide": aide,
             "asking": {"graph": "graphs:asking"},
             "delegating": {"graph": "graphs:delegating", "agents": ["aide"], "approvals": {"refund": True}},
+            "flowing": {"graph": "graphs:flowing", "tools": ["shop.*"], "approvals": {"refund": True}},
+            "waiting": {"workflow": "flows:waiting", "tools": ["shop.*"], "agents": ["aide"], "approvals": gates},
+            "tiered": aide,
+            "booking": aide | {"approvals": {"unbook": {"when": "args.seat == 1"}}},
         }
-        functions = {"python/script": self._model, **self._graphs()}
+        functions = {"python/script": self._model, "flows:waiting": self._workflow, **self._graphs()}
         config, objects = {"agents": agents}, {"functions": functions}
         return await engines.start(
             tools=self._tools(version), config=config, objects=objects, settings=SETTINGS, work=work
@@ -65,10 +69,33 @@ class World:
         async def delegate(state):
             return {"output": json.dumps([state["opened"], *json.loads(call_agent("aide", state["input"]))])}
 
+        async def pay(state):
+            results = [await flow.tool("note", text="first"), await flow.tool("refund", amount=5)]
+            return {"output": json.dumps([state["opened"], *results])}
+
         return {
             f"graphs:{name}": StateGraph(State).add_sequence([begin, node]).add_edge(START, "begin")
-            for name, node in (("asking", ask), ("delegating", delegate))
+            for name, node in (("asking", ask), ("delegating", delegate), ("flowing", pay))
         }
+
+    async def _workflow(self, what):
+        """It finishes a write and a recorded function, and then waits for what its input names."""
+
+        def draw():
+            self.calls.append("draw")
+            return "drawn before" if self.troubled else "drawn again"
+
+        waits = {
+            "approval": lambda: flow.tool("refund", amount=5),
+            "approvals": lambda: asyncio.gather(flow.tool("refund", amount=5), flow.tool("refund", amount=6)),
+            "question": lambda: flow.ask("Which colour?"),
+            "sleep": lambda: flow.sleep("1d"),
+            "signal": lambda: flow.signal("shipped"),
+            "child": lambda: flow.agent("aide", scripts.script(scripts.call("refund", amount=5))),
+            "write": lambda: flow.tool("hang"),
+        }
+        results = [await flow.tool("note", text="first"), await flow.step(draw), await waits[what]()]
+        return json.dumps([str(result) for result in results])
 
     async def _model(self, messages, tools):
         if self.troubled and messages[-1]["content"] == "noted busy":
@@ -154,4 +181,12 @@ class World:
             await self.may_go_on.wait()
             return "packed"
 
-        return [note, refund, wire, pay, offer, unlock, export, ship, reserve, hang, search, pack]
+        async def unbook(seat: int, result: str) -> str:
+            return done(f"unbook {result}", f"freed {seat}")
+
+        @tool(compensate=unbook)
+        async def book(seat: int) -> str:
+            """Book a seat."""
+            return done("book", f"seat {seat}")
+
+        return [note, refund, wire, pay, offer, unlock, export, ship, reserve, hang, search, pack, book]

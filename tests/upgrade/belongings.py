@@ -41,6 +41,7 @@ async def stock(database_url, notes):
         today = datetime.now(UTC).date()
         paths = [*_LISTS, "me", "memories?user_id=ann&q=tea", f"usage?from={today}&to={today}"]
         paths += [f"webhooks/{hook['id']}/deliveries", "runs/workspace/files", *(f"runs/{id}/steps" for id in RUNS)]
+        paths += ["agents/tiered/settings"]
         readings = {path: await send("GET", path) for path in paths}
         readings["limits"] = {"max_queued": (await send("GET", "limits"))["max_queued"]}  # the rest is of the month
     known = {

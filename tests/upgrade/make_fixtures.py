@@ -2,7 +2,8 @@
 
     python -m tests.upgrade.make_fixtures VERSION
 
-Run it just before each release. It makes only the set of the version in pyproject.toml, and replaces that set.
+Run it just before each release, or with a version such as 0.2.0.dev1 to keep what unreleased code stores. It replaces
+the set of that name, unless CHANGELOG.md lists the version as released.
 """
 
 import contextlib
@@ -20,7 +21,7 @@ from tests.faults.forks import Fork, migrate
 from tests.support.environment import PYPROJECT, REPOSITORY
 from tests.support.postgres import Cluster
 from tests.upgrade.belongings import stock
-from tests.upgrade.parked_runs import CALLS_LEFT, RUNS, SIGNALS_LEFT, park
+from tests.upgrade.parked_runs import CALLS_LEFT, FOLLOWERS, RUNS, SIGNALS_LEFT, park
 
 FIXTURES = Path(__file__).with_name("fixtures")
 SQLITE_FILES = ("perdure.db", "perdure.db.checkpoints")
@@ -30,7 +31,7 @@ VERSION = PYPROJECT["project"]["version"]
 def _fill(database_url, folder, kind):
     notes = folder / f"{kind}.json"
     for step, *arguments in ((migrate,), (park,), (stock, notes)):
-        if Fork(step, database_url, *arguments).wait() != 0:
+        if Fork(step, database_url, *arguments).wait(timeout=600) != 0:
             sys.exit(f"`{step.__name__}` failed on {kind}, and nothing was replaced")
     _keep(folder / f"{kind}.json.gz", notes.read_bytes())
     notes.unlink()
@@ -55,20 +56,26 @@ def _make(folder):
         dump = cluster.dump(url, "--no-owner", "--no-privileges", "--inserts")
     # Without comments, psql's own commands and settings, it loads through any driver into any version.
     _keep(folder / "postgres.sql.gz", re.sub(r"(?m)^(--|\\|SET |SELECT pg_catalog).*\n", "", dump).encode())
-    results = {run_id: case.results for run_id, case in RUNS.items()}
+    results = {run_id: case.results for run_id, case in RUNS.items()} | FOLLOWERS
     expected = {"results": results, "calls_left": CALLS_LEFT, "signals_left": SIGNALS_LEFT}
     (folder / "expected.json").write_text(json.dumps(expected, indent=2) + "\n")
 
 
 def main(version):
-    if version != VERSION:
+    if not re.fullmatch(r"\d+\.\d+\.\d+(\.dev\d+)?", version):
+        sys.exit(f"{version!r} is not a version such as 0.2.0 or 0.2.0.dev1")
+    if re.search(rf"^## {re.escape(version)}(\s|$)", (REPOSITORY / "CHANGELOG.md").read_text(), re.MULTILINE):
+        sys.exit(f"{version} has been released, so its set is never made again")
+    if version != VERSION and ".dev" not in version:
         sys.exit(f"This is version {VERSION}, so it can't make the set of {version}")
     with tempfile.TemporaryDirectory() as scratch:
         (made := Path(scratch, version)).mkdir()
         _make(made)
         shutil.rmtree(FIXTURES / version, ignore_errors=True)
         shutil.copytree(made, FIXTURES / version)
-    print(f"Made {(FIXTURES / version).relative_to(REPOSITORY)}, with {len(RUNS)} runs on each database")
+    print(
+        f"Made {(FIXTURES / version).relative_to(REPOSITORY)}, with {len(RUNS) + len(FOLLOWERS)} runs on each database"
+    )
 
 
 if __name__ == "__main__":

@@ -6,9 +6,13 @@ from typing import NamedTuple
 
 from sqlalchemy import update
 
+from perdure.agent_settings.records import SettingsRequest
+from perdure.agent_settings.service import set_settings
 from perdure.db.tables.workers import workers
-from perdure.requests import RunRequest, SignalRequest
+from perdure.requests import ForkRequest, RunRequest, SignalRequest
+from perdure.runs import rolling_back
 from perdure.runs.signals import send_signal
+from perdure.worker.forks import start_fork
 from tests.support.engine import OPS, Engines, person
 from tests.support.scripts import call, calls, say, script
 from tests.support.waiting import async_until
@@ -28,6 +32,7 @@ NOTE, REFUND = call("note", text="first"), call("refund", amount=5)
 SLEEP, AWAIT = call("sleep", seconds=86400), call("wait_for_signal", name="shipped")
 TO_AIDE, FROM_AIDE = call("call_agent", agent="aide", prompt=script(NOTE, REFUND)), '["noted first", "refunded 5"]'
 WRITE, READ = call("write_file", path="plan.md", content="the plan"), call("read_file", path="plan.md")
+BEGUN = ["noted first", "drawn before"]
 RUNS = {
     "changed-tool": Case([call("export")], ["exported"]),
     "approval": Case([NOTE, REFUND], ["noted first", "refunded 5"]),
@@ -55,14 +60,33 @@ RUNS = {
     "workspace": Case([WRITE, REFUND, READ], ["Wrote 8 bytes to plan.md", "refunded 5", "the plan"]),
     "secret": Case([call("unlock")], ["unlocked with 2retnuh"]),
     "completed": Case([NOTE], ["noted first"], "completed"),
+    "workflow-approval": Case("approval", [*BEGUN, "refunded 5"], agent="waiting"),
+    "workflow-gather": Case("approvals", [*BEGUN, "['refunded 5', 'refunded 6']"], agent="waiting"),
+    "workflow-question": Case("question", [*BEGUN, "answered afterwards"], agent="waiting"),
+    "workflow-sleep": Case("sleep", [*BEGUN, "None"], agent="waiting"),
+    "workflow-signal": Case("signal", [*BEGUN, "sent afterwards"], agent="waiting"),
+    "workflow-child": Case("child", [*BEGUN, '["refunded 5"]'], agent="waiting"),
+    "graph-flow": Case([], ["opened", "noted first", "refunded 5"], agent="flowing"),
+    "second-stage": Case([call("wire", amount=70)], ["wired 70"], agent="tiered"),
+    "booked": Case([call("book", seat=1), call("book", seat=2)], ["seat 1", "seat 2"], "completed", "booking"),
+    "forked": Case([NOTE, call("note", text="second")], ["noted first", "noted second"], "completed"),
+    "workflow-worker-died": Case("write", [*BEGUN, "it happened"], "running", "waiting"),
     "worker-died": Case([NOTE, call("hang")], ["noted first", "it happened"], "running"),
     "worker-died-reading": Case([NOTE, call("search")], ["noted first", "found"], "running"),
     "drained": Case([call("pack"), NOTE], ["packed", "noted first"], "queued"),
     "queued": Case([REFUND], ["refunded 5"], "queued"),
     "with-history": Case("What did I ask before?", ["noted first", '["noted first"]'], "queued", session="completed"),
 }
-CALLS_LEFT = {"export": 1, "note": 1, "pay": 1, "refund": 11, "reserve": 1, "search": 1, "unlock": 1, "wire": 1}
-SIGNALS_LEFT = {"signal": "sent afterwards"}
+FOLLOWERS = {"rollback of booked": ["book", "book"], "fork of forked": ["noted first", "noted second"]}
+"""These runs get their ids from Perdure. A rollback's results are the tools that it undid."""
+CALLS_LEFT = {"export": 1, "note": 2, "pay": 1, "refund": 16, "reserve": 1, "search": 1, "unlock": 1, "wire": 2}
+CALLS_LEFT["unbook seat 1"] = 1
+SIGNALS_LEFT = {"signal": "sent afterwards", "workflow-signal": "sent afterwards"}
+_TIERS = [
+    {"name": "manager", "when": "args.amount > vars.limit", "roles": ["manager"]},
+    {"name": "cfo", "when": "args.amount > vars.limit", "roles": ["cfo"], "stage": 2},
+]
+_PARENTS = ("sub-agent", "grandchild", "graph-child", "workflow-child")
 _LAST = ("drained", "queued", "with-history")
 
 
@@ -74,11 +98,14 @@ async def park(database_url):
     """Its process ends without a drain, as a crash would leave things."""
     world, engines = World(troubled=True), Engines(database_url)
     engine = await _change_a_tool(world, engines)
+    settings = SettingsRequest(vars={"limit": 20}, approvals={"wire": _TIERS}, instructions="Sign as Acme.")
+    await set_settings(engine.database, OPS, engine.runtime.services.catalog, "tiered", settings)
     for run_id in RUNS:
         if run_id not in ("changed-tool", *_LAST):
             await _submit(engine, run_id)
     await _act_on_some(engine)
-    await async_until(lambda: {"hang", "search"} <= {*world.calls}, "the calls that the crash cuts off")
+    await _roll_back_and_fork(world, engine)
+    await async_until(lambda: world.calls.count("hang") == 2 and "search" in world.calls, "the calls to be cut off")
     engine.runtime.worker.stop_claiming()
     await _drain(world, await world.start(engines))
     for run_id in _LAST[1:]:
@@ -106,10 +133,20 @@ async def _act_on_some(engine):
     await engine.decide(invoice, who=ben)
     await engine.decide(invoice, "edit", who=chi, arguments={"amount": 8})  # which voids the first vote
     await engine.decide(invoice, who=ben, seen={"amount": 8})
+    await engine.decide(await _asked(engine, "second-stage"), who=person("mia", "approver", "manager"))
     await engine.cancel("cancelled")
     await signal(engine, "early-signal", "sent before")
     await engine.decide(await _asked(engine, "graph-interrupt"), "respond", message="answered before")
     assert (await _asked(engine, "graph-interrupt")).arguments == {"value": "Which day?"}
+
+
+async def _roll_back_and_fork(world, engine):
+    """The rollback stops after one of its two writes. The fork stops before the write that it did not keep."""
+    rollback, _ = await engine.database.transact(rolling_back.request, OPS, "booked")
+    assert (await _asked(engine, rollback.id)).tool == "unbook" and "unbook seat 2" in world.calls
+    runtime = engine.runtime
+    fork, _ = await start_fork(runtime.services, runtime.queue, OPS, "forked", ForkRequest(from_step=3))
+    assert (await _asked(engine, fork.id)).kind == "repeated_write"
 
 
 async def _drain(world, engine):
@@ -134,7 +171,7 @@ async def _submit(engine, run_id):
 
     async def has_stopped():
         run = await engine.get(run_id)
-        return run.settled or (run.status == "waiting" and run_id not in ("sub-agent", "grandchild", "graph-child"))
+        return run.settled or (run.status == "waiting" and run_id not in _PARENTS)
 
     if case.status not in ("queued", "running"):
         await async_until(has_stopped, f"{run_id} to stop")

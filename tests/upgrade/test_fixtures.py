@@ -15,6 +15,7 @@ from tests.support.client import body_of
 from tests.support.engine import Engines, person, results_of
 from tests.support.postgres import query
 from tests.support.waiting import async_until
+from tests.upgrade import make_fixtures
 from tests.upgrade.agents import World
 from tests.upgrade.make_fixtures import FIXTURES, SQLITE_FILES, VERSION
 from tests.upgrade.parked_runs import signal
@@ -51,6 +52,18 @@ async def check_that_it_reads_the_same(api, client, notes):
     assert body_of(await client.post("/v1/runs", **notes["repeated"]["request"]), 201)["id"] == notes["repeated"]["run"]
 
 
+async def say_that_nothing_was_lost(database):
+    """A set is a copy of a database, so Perdure takes it for a restore, as `perdure database nothing-lost` expects."""
+    if loss := database.epochs.current.loss:
+        await database.transact(database.epochs.lift, loss)
+        await database.inspect()
+
+
+def ids_of_followers(runs):
+    kinds = {"rollback of": "rollback_of", "fork of": "forked_from"}
+    return {f"{kind} {run[field]}": run["id"] for run in runs for kind, field in kinds.items() if run[field]}
+
+
 async def finish(engine, run_id):
     if (await engine.get(run_id)).status in ("failed", "cancelled"):
         await engine.resume(run_id)
@@ -65,6 +78,8 @@ async def finish(engine, run_id):
         else:
             # By one person, who has a role only by escalation, so the earlier votes must count.
             await engine.decide(approval, who=person("late-voter", "approver", "cfo"), seen=approval.arguments)
+    if run.rollback_of:
+        return [write["tool"] for write in run.output["undone"]]
     return [result.partition(" It is now ")[0] for result in results_of(run)]  # a sleep tells the time
 
 
@@ -76,10 +91,12 @@ async def test_what_an_earlier_release_left_goes_on(release, empty_database_url,
     world = World(troubled=False)
     async with contextlib.aclosing(Engines(empty_database_url)) as engines:
         engine = await world.start(engines, work=0)
+        await say_that_nothing_was_lost(engine.database)
         api = Api(engine)
         client = api.anonymous(authorization=f"Bearer {notes['key']}")
         await check_that_it_reads_the_same(api, client, notes)
-        for run in (await client.read("/v1/runs"))["data"]:
+        runs = (await client.read("/v1/runs", limit=1000))["data"]
+        for run in runs:
             if isinstance(run["input"], str):
                 found = await client.read("/v1/runs", q=run["input"].split()[0][:1000], limit=1000)
                 assert run["id"] in [each["id"] for each in found["data"]]
@@ -92,7 +109,8 @@ async def test_what_an_earlier_release_left_goes_on(release, empty_database_url,
             engine.database.clock.advance(A_CENTURY)  # past every timer, whenever the set was made
             for run_id, payload in expected["signals_left"].items():
                 await signal(engine, run_id, payload)
-            results = {run_id: await finish(engine, run_id) for run_id in expected["results"]}
+            ids = ids_of_followers(runs)
+            results = {name: await finish(engine, ids.get(name, name)) for name in expected["results"]}
 
             async def scheduled():
                 return (await client.read(f"/v1/schedules/{notes['schedule']}"))["last_run_id"]
@@ -105,3 +123,8 @@ async def test_what_an_earlier_release_left_goes_on(release, empty_database_url,
 
 def test_this_version_has_its_set():
     assert VERSION in RELEASES, f"run `python -m tests.upgrade.make_fixtures {VERSION}`"
+
+
+def test_a_released_set_is_not_made_again():
+    with pytest.raises(SystemExit, match="has been released"):
+        make_fixtures.main("0.1.0")
