@@ -62,6 +62,7 @@ nav:
       - TypeScript and React: guides/typescript.md
       - Tenants and credentials: guides/identity.md
       - Deploying and scaling: guides/deploying.md
+      - Past one primary: guides/capacity.md
       - Change an agent safely: guides/changing-agents.md
       - Monitoring: guides/monitoring.md
       - Retention, erasure and backup: guides/data.md

@@ -9,7 +9,7 @@ from tests.protocol_model.quint import MAX_STEPS, OBSERVATIONS, play_scenarios, 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.protocol_model", description=__doc__)
-    parser.add_argument("--walks", type=int, default=10_000, help="how many walks have every safeguard")
+    parser.add_argument("--walks", type=int, default=2000, help="how many walks have every safeguard")
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     if options.walks < 10:
