@@ -2,10 +2,13 @@
 
 import asyncio
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 from langchain_core.messages import AIMessage
+from langgraph.checkpoint.base import id as checkpoint_ids
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
 from pydantic import BaseModel
@@ -42,6 +45,31 @@ async def test_each_interrupt_is_answered_once_across_restarts(hosting):
     run = await engine.resume(run.id, {run.approvals[0].id: False})
     assert (run.output, made) == (["A\x001", None, 5, False], ["ann"])
     assert {"node.started", "node.finished"} <= {event.type for event in await engine.events(run.id)}
+
+
+async def test_a_graph_does_not_go_back_on_a_worker_whose_clock_is_behind(hosting, monkeypatch):
+    visits = []
+
+    def move_to_a_host(seconds_ahead):
+        clock = SimpleNamespace(time_ns=lambda: time.time_ns() + seconds_ahead * 10**9)
+        monkeypatch.setattr(checkpoint_ids, "time", clock)
+        monkeypatch.setattr(checkpoint_ids, "_last_v6_timestamp", None)
+
+    def first(state):
+        return {"notes": [interrupt("First?")]}
+
+    def write(state):
+        visits.append(state["notes"])
+
+    def last(state):
+        return {"output": [*state["notes"], interrupt("Last?")]}
+
+    engine = await hosting(sequence(first, write, last))
+    move_to_a_host(240)
+    run = await engine.run(input="go")
+    move_to_a_host(0)
+    run = await answer(engine, await answer(engine, run, "one"), "two")
+    assert (run.status, run.output, visits) == ("completed", ["one", "two"], [["one"]])
 
 
 async def test_an_answer_is_not_given_again_to_the_next_question_after_a_cut_off(hosting):

@@ -14,6 +14,7 @@ from langgraph.checkpoint.base import (
     CheckpointMetadata,
     CheckpointTuple,
 )
+from langgraph.checkpoint.base import id as checkpoint_ids
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from perdure.drivers.checkpoints import Checkpoints, next_version
@@ -24,6 +25,16 @@ from perdure.steps.assembly import Engine
 T = TypeVar("T")
 
 _BOXED = "__perdure_text__"
+
+
+def _number_later_than(checkpoint_id: str) -> None:
+    """LangGraph makes an id from this host's clock, and takes the highest id for the latest checkpoint.
+
+    If the last worker's clock was ahead of ours, the graph would go back to that worker's checkpoint at its next pause.
+    LangGraph keeps its ids rising within a process, so we raise the time that it counts from.
+    """
+    ids: Any = checkpoint_ids
+    ids._last_v6_timestamp = max(ids._last_v6_timestamp or 0, ids.UUID(checkpoint_id).time)
 
 
 class FencedSaver(BaseCheckpointSaver[str]):
@@ -49,6 +60,7 @@ class FencedSaver(BaseCheckpointSaver[str]):
         self.namespaces.add(config["configurable"].get("checkpoint_ns", ""))
         saved: CheckpointTuple | None = await self._read(lambda saver: saver.aget_tuple(config))
         if saved:
+            _number_later_than(saved.checkpoint["id"])
             values = saved.checkpoint["channel_values"]
             values |= {name: box[_BOXED] for name, box in values.items() if isinstance(box, dict) and _BOXED in box}
         return saved
