@@ -76,3 +76,17 @@ async def test_a_worker_hands_back_in_one_commit_the_runs_that_it_stopped_in_an_
     await async_until(are_queued, "the runs to be handed back")
     assert [name for name in commits if name.startswith("take_") and "before" in name] == ["take_over.before_commit"]
     assert set(await database.scalars(select(runs.c.crashes))) == {0}
+
+
+async def test_a_sweep_whose_query_outlasted_an_outage_gives_other_workers_time_to_renew(engines, monkeypatch):
+    engine, lease = await start_engine(engines, work=0), SimpleNamespace(term=1)
+    run, takeover, read = await engine.submit(LOOKUP), Takeover(engine.database, lease), engine.database.all
+    await change(engine, update(runs).values(status="running", worker_id="slow", ready_at=None, attempt=1))
+
+    async def read_after_an_outage(*arguments):
+        lease.term = 2
+        return await read(*arguments)
+
+    monkeypatch.setattr(engine.database, "all", read_after_an_outage)
+    await takeover.sweep()
+    assert (await engine.get(run.id)).status == "running"

@@ -61,6 +61,8 @@ class Takeover:
         try:
             await self._find_next_expiry()
             orphans = await self._database.all(_ORPHANS)
+            if self._lease.term != term:  # a pooler holds a query through an outage, and then answers it
+                return _SOON
             singly = [run for run in orphans if run["parent_id"] or run["crashes"] + 1 >= MAX_CRASHES]
             locked = await self._take_over_together([run for run in orphans if run not in singly])
             done = len(orphans) - len(singly) - locked + await self._take_back_each(singly)
