@@ -18,7 +18,7 @@ module checks {
   }
   /// These safeguards matter only after an asynchronous failover, and most of all to a tool that has `reconcile`.
   action weakenedAfterLoss = {
-    nondet removed = Set(EpochInFence, DistrustOfNewCalls, DistrustOfEdits).oneOf()
+    nondet removed = Set(DistrustOfNewCalls, DistrustOfEdits).oneOf()
     startWith({ removed: removed, synchronous: false, gatedCall: if (removed == DistrustOfEdits) 0 else 1, canReconcile: true })
   }
   action init = any { intact, weakened }
@@ -56,7 +56,7 @@ module checks {
   invariant noWriteIsRepeatedUnasked = isIntact implies promise2
   invariant onlyApprovedArgumentsRun = isIntact implies promise3
 
-  // The walks must find a broken promise for each safeguard that is removed.
+  // The walks must find a broken promise for each safeguard that is removed. `EpochInFence` has only a scenario.
 
   observation breaksWithoutFence = setup.removed == Fence and not(promise2)
   observation breaksWithoutIntent = setup.removed == Intent and not(promise2)
@@ -64,7 +64,6 @@ module checks {
   observation breaksWithoutSeenArguments = setup.removed == SeenArguments and not(promise3)
   observation breaksWithoutVoidedVotes = setup.removed == VoidedVotes and not(promise3)
   observation breaksWithoutNoticing = setup.removed == Noticing and not(promise2)
-  observation breaksWithoutEpochInFence = setup.removed == EpochInFence and not(promise2)
   observation breaksWithoutDistrustOfNewCalls = setup.removed == DistrustOfNewCalls and not(promise2)
   observation breaksWithoutDistrustOfEdits = setup.removed == DistrustOfEdits and not(promise2)
 

@@ -11,7 +11,7 @@ FOLDER = Path(__file__).parent
 QUINT = REPOSITORY / "node_modules" / ".bin" / "quint"
 MAX_STEPS = 60
 OBSERVATIONS = re.findall(r"^ *observation (\w+)", (FOLDER / "checks.qnt").read_text(), re.MULTILINE)
-RARE = {"breaksWithoutEpochInFence", "breaksWithoutDistrustOfNewCalls", "breaksWithoutDistrustOfEdits"}
+RARE = {"breaksWithoutDistrustOfNewCalls", "breaksWithoutDistrustOfEdits"}
 """Only walks from `weakenedAfterLoss` look for these."""
 
 
