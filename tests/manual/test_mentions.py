@@ -136,7 +136,7 @@ def test_names_in_the_package():
 def test_any_other_identifier():
     """A net for the rest: a snake_case or CamelCase name is somewhere in the code, or in the page's own examples."""
     real = words_in("app/**/*.py", "plugins/**/*.py", "benchmarks/**/*.py", "tests/chaos/*.py", "examples/*/*.ts")
-    real |= NOT_OURS
+    real |= NOT_OURS | words_in("deploy/prometheus/*.yml")
     real |= {word.removeprefix("perdure_") for word in real} | {f"perdure_{word}" for word in real}
     real |= {f"{word}_total" for word in real}  # Prometheus adds that to a counter's name
     ours = [page for page in PAGES if str(page) not in ABOUT_OTHER_PROJECTS]
