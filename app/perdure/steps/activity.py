@@ -94,7 +94,8 @@ class Activity:
 
     def _own_task_ended(self, task: asyncio.Task[None]) -> None:
         self._own_tasks.discard(task)
-        self.error = self.error or (None if task.cancelled() else task.exception())
+        error = None if task.cancelled() else task.exception()  # asyncio logs an error that nobody has read
+        self.error = self.error or error
         self.changed()
 
     def _driver_ended(self, main: asyncio.Task[Ending]) -> None:
