@@ -7,7 +7,7 @@ from statistics import median
 
 from tests.chaos.audit_waits import timers
 from tests.chaos.effects import COMPENSATION, MODEL, NODE_WRITE, PAYMENT, WRITES
-from tests.chaos.takeover import ALLOWANCE, FAILOVER_ALLOWANCE, failovers, resumptions, takeovers, trace
+from tests.chaos.takeover import ALLOWANCE, FAILOVER_ALLOWANCE, failovers, is_alone, resumptions, takeovers, trace
 
 _EXAMPLES = 3
 _BEGAN = time.monotonic()
@@ -109,13 +109,15 @@ def _timing(evidence, lease):
             f"Takeovers beyond the lease + {ALLOWANCE} s": f"{late} of {len(times)} runs, in {len(faults)} faults",
             "Runs whose next worker was lost too": len(found) - len(times),
         }
-    if resumed := [each for each in resumptions(evidence) if each]:
-        times = [seconds for each in resumed for seconds in each]
-        late = sum(seconds > FAILOVER_ALLOWANCE for seconds in times)
-        rows |= {
-            "Runs go on after a failover": f"median {median(times):.2f} s, maximum {max(times):.2f} s",
-            f"Runs that took over {FAILOVER_ALLOWANCE} s to go on": f"{late} of {len(times)}",
-        }
+    resumed = resumptions(evidence)
+    alone = [each for each, failover in zip(resumed, failovers(evidence), strict=True) if is_alone(failover, evidence)]
+    for title, chosen in {"Runs go on after a failover": resumed, "The same, with no other fault": alone}.items():
+        if times := [seconds for each in chosen for seconds in each]:
+            late = sum(seconds > FAILOVER_ALLOWANCE for seconds in times)
+            rows[title] = (
+                f"median {median(times):.2f} s, maximum {max(times):.2f} s; "
+                f"{late} of {len(times)} runs beyond {FAILOVER_ALLOWANCE} s, in {len(chosen)} failovers"
+            )
     if drains := [drain["seconds"] for drain in evidence.drains]:
         rows["Drains"] = f"{len(drains)}: median {median(drains):.2f} s, maximum {max(drains):.2f} s"
     return rows

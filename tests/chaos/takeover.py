@@ -68,6 +68,13 @@ def failovers(evidence):
     return [promotion for promotion in evidence.promotions if promotion["from"] != promotion["to"]]
 
 
+def is_alone(failover, evidence):
+    """No process met a fault from shortly before the old primary's last commit until runs should have gone on."""
+    start, end = failover["kept_until"] - _RECOVERY, failover["at"] + FAILOVER_ALLOWANCE
+    theirs = (outage for outage in evidence.outages if outage["pid"])
+    return not any(o["at"] < end and start < (o["at"] if o["until"] == float("inf") else o["until"]) for o in theirs)
+
+
 def resumptions(evidence):
     """For each failover, the seconds from the new primary's first write until each interrupted run went on."""
     moments = [promotion["at"] for promotion in failovers(evidence)]

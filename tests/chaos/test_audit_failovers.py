@@ -4,7 +4,7 @@ import pytest
 
 from tests.chaos.cluster.faults import FAILOVERS, FAULTS, schedule
 from tests.chaos.records import PID, Record, found
-from tests.chaos.takeover import resumptions
+from tests.chaos.takeover import is_alone, resumptions
 
 LOST, ASKED = "Synchronous commits lost", "People asked despite a synchronous replica"
 REPEATED, UNAPPROVED = "Writes repeated unasked", "Unapproved executions"
@@ -110,6 +110,9 @@ def test_an_interrupted_run_is_timed_until_it_works_again_and_a_parked_one_is_no
     for kind, at in [("run.started", 1), ("run.waiting", 2), ("run.started", 30)]:
         record.event("b", kind, at)
     assert resumptions(record) == [[7]]
+    assert is_alone(record.promotions[0], record)
+    record.outages.append({"how": "frozen", "pid": PID, "at": 7, "until": 12})
+    assert not is_alone(record.promotions[0], record)
 
 
 def test_the_clusters_schedule_has_every_kind_of_fault_and_spaces_the_failovers():

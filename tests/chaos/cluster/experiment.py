@@ -3,6 +3,7 @@
 import asyncio
 import collections
 import gc
+import itertools
 import os
 import time
 from multiprocessing import forkserver
@@ -18,6 +19,7 @@ from tests.chaos.experiment import Experiment
 from tests.chaos.fleet import members
 from tests.chaos.losses import is_asynchronous, is_set_back
 from tests.chaos.scenarios import RELEASED, SCENARIOS, UNSCHEDULED, Workload
+from tests.chaos.takeover import FAILOVER_ALLOWANCE
 from tests.support.deployment import Deployment
 from tests.support.programs import MissingProgram
 
@@ -129,15 +131,26 @@ class _InACluster(Experiment):
         await self._set_policies()  # a tenant may have settings only once every worker is upgraded
         self._is_upgraded = True
         names = faults.schedule(options.seed, max(options.faults - first, options.failovers), options.failovers)
-        began = self._share_done()
+        began, turns = self._share_done(), itertools.count()
         for number, name in enumerate(names):
             # The last twentieth is left free, for faults that have had to wait their turn.
             while self._share_done() < began + (0.95 - began) * (number + 0.5) / len(names):  # noqa: ASYNC110
                 await asyncio.sleep(0.1)
-            await self._until_faults_left()
-            self._strike(self._saboteur, name, first + number)
-            await asyncio.sleep(0.5)
+            if name in faults.FAILOVERS and next(turns) % 3 == 0:
+                await self._strike_alone(name, first + number)
+            else:
+                await self._until_faults_left()
+                self._strike(self._saboteur, name, first + number)
+                await asyncio.sleep(0.5)
         await self._until_faults_left(0)
+
+    async def _strike_alone(self, name, number):
+        """Every third failover meets no other fault, to show how long a failover itself holds runs up."""
+        await self._until_faults_left(0)
+        await asyncio.sleep(self._options.lease)
+        await asyncio.wait([self._strike(self._saboteur, name, number)])
+        if promotions := self._evidence.promotions:
+            await asyncio.sleep(promotions[-1]["at"] + FAILOVER_ALLOWANCE - time.time())
 
     def _share_done(self):
         limit = self._options.time_limit
