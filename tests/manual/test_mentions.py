@@ -20,7 +20,7 @@ NOT_OURS = {
     "run_stream",  # Pydantic AI's
     *("list_namespaces", "handle_tool_errors"),  # LangGraph's
     *("EventSource", "HttpOnly", "SameSite"),  # browsers'
-    *("max_connections", "synchronous_commit", "min_over_time"),  # Postgres's and Prometheus's
+    *("pg_dump", "max_connections", "synchronous_commit", "min_over_time"),  # Postgres's and Prometheus's
     *("num_ctx", "ollama_chat", "n_messages", "tool_type"),  # Ollama's, litellm's and agentji's
 }
 
@@ -135,7 +135,7 @@ def test_names_in_the_package():
 
 def test_any_other_identifier():
     """A net for the rest: a snake_case or CamelCase name is somewhere in the code, or in the page's own examples."""
-    real = words_in("app/**/*.py", "plugins/**/*.py", "benchmarks/**/*.py", "tests/chaos/*.py", "examples/*/*.ts")
+    real = words_in("app/**/*.py", "plugins/**/*.py", "benchmarks/**/*.py", "tests/chaos/**/*.py", "examples/*/*.ts")
     real |= NOT_OURS | words_in("deploy/prometheus/*.yml")
     real |= {word.removeprefix("perdure_") for word in real} | {f"perdure_{word}" for word in real}
     real |= {f"{word}_total" for word in real}  # Prometheus adds that to a counter's name
