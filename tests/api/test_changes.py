@@ -1,9 +1,11 @@
 """The stream that says which lists have changed."""
 
 import json
+from datetime import timedelta
 
 import pytest
 
+from perdure.db.tables.approvers import approvers
 from tests.api.support import SHOP, Api
 from tests.support.client import body_of
 from tests.support.postgres import PgBouncer
@@ -57,6 +59,38 @@ async def test_each_change_alters_its_mark_and_no_strangers(engines, ledger):
     assert [await marks(stranger) for stranger in strangers] == theirs
     skill = {"name": "tone", "description": "How to write.", "body": "Briefly."}
     assert "plugins" in await altered_by(admin.post("/v1/skills", json=skill))
+
+
+async def test_a_users_token_hears_of_the_approvals_that_name_them_and_of_no_others(engines, ledger):
+    api = Api(await engines.start(**SHOP | {"approvals": {"refund": {"roles": ["finance"]}}}))
+    backend, owner = await api.client("admin", "delegate", "finance"), await api.client("runner", user="u1")
+
+    async def token(user, *roles):
+        made = body_of(await backend.post("/v1/tokens", json={"user_id": user, "roles": ["approver", *roles]}), 201)
+        return api.anonymous(authorization=f"Bearer {made['token']}")
+
+    named, other = await token("cora", "finance"), await token("dan")
+    unchanged, seen = await marks(other), [(await marks(named))["approvals"]]
+    (approval,) = (await owner.parked())["approvals"]
+    for action, body in (("comments", {"text": "Hm"}), ("decision", {"decision": "reject"})):
+        seen.append((await marks(named))["approvals"])
+        body_of(await backend.post(f"/v1/approvals/{approval['id']}/{action}", json=body))
+    assert len(set(seen)) == 3 and (await marks(named))["approvals"] != seen[-1]
+    assert await marks(other) == unchanged
+
+
+async def test_an_absence_that_runs_out_alters_the_mark(engines):
+    api = Api(await engines.start())
+    admin = await api.client()
+    away = {"substitute": "bob", "until": (api.database.now + timedelta(days=1)).isoformat()}
+    assert (await admin.put("/v1/approvers/ann", json={"away": away})).is_success
+    before = await marks(admin)
+
+    async def run_out(tx):
+        await tx.execute(approvers.update().values(away_until=tx.now))
+
+    await api.database.transact(run_out)
+    assert (await marks(admin))["approvers"] != before["approvers"]
 
 
 async def follows_another_server(api, other):

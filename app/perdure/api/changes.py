@@ -2,7 +2,8 @@
 
 Each kind has a *mark*, which is a hash of a summary of its latest rows. The marks are read from the tables, so a run's
 commits do nothing for them, and they work across processes without LISTEN. One statement reads them all, and everyone
-who follows the same tenant and user in this process shares it.
+who follows the same tenant and user in this process shares it. A signed-in user also reaches other users' approvals,
+and those take a statement of their own.
 """
 
 import asyncio
@@ -25,12 +26,15 @@ from perdure.db.tables.epochs import epochs
 from perdure.db.tables.runs import approvals, runs
 from perdure.db.tables.tenants import keys
 from perdure.errors import Unavailable
+from perdure.runs import inbox
 from perdure.runs.watching import Watch, Watcher
 from perdure.tenants.principal import Principal
 
 log = logging.getLogger(__name__)
 
 Marks = dict[str, str]
+_Audience = tuple[Scope, frozenset[str] | None]
+"""Callers who get the same marks. A signed-in user's roles decide which approvals they reach."""
 
 _LATEST = 1000
 _COUNTED = 10_000
@@ -65,8 +69,11 @@ def _sources(scope: Scope) -> Iterator[tuple[str, Select[Any]]]:
     with_job = (job.c.tenant == batch.c.tenant) & (job.c.id == batch.c.job_id)
     yield "batches", _latest(scope, batch.c.done, skipped, job.c.finished_at).outerjoin(job, with_job)
     yield "memories", _latest(scope, memory.memories.c.tenant, most=_COUNTED)
-    yield "keys", _latest(scope, keys.c.revoked_at, keys.c.expires_at)
-    yield "approvers", scope.select(approvers.approvers, approvers.approvers.c.updated_at).limit(_COUNTED)
+    yield "keys", _latest(scope, keys.c.revoked_at, keys.c.expires_at, most=_COUNTED)
+    people = approvers.approvers
+    yield "approvers", scope.select(people, people.c.updated_at).limit(_COUNTED)
+    is_away = people.c.away_until > bindparam("now")  # an absence ends without a write
+    yield "approvers", scope.select(people, people.c.away_until).where(is_away).limit(_COUNTED)
     yield "plugins", tenant.select(catalog.disabled_capabilities, catalog.disabled_capabilities.c.disabled_at)
     yield "plugins", tenant.select(catalog.tenant_skills, catalog.tenant_skills.c.updated_at)
     yield "database", select(epochs.c.began_at).limit(_COUNTED)
@@ -100,13 +107,18 @@ def _statement(of_one_user: bool) -> Select[Any]:
     return select(together.c.kinds, together.c.summary).order_by(together.c.place)
 
 
-async def read_marks(database: Database, scope: Scope) -> Marks:
-    parameters = {"of_tenant": scope.tenant, "yesterday": (database.now - timedelta(days=1)).date()}
+async def read_marks(database: Database, who: Principal) -> Marks:
+    scope, now = who.scope, database.now
+    parameters = {"of_tenant": scope.tenant, "now": now, "yesterday": (now - timedelta(days=1)).date()}
     of_user = {} if scope.user_id is None else {"of_user": scope.user_id}
     summaries: dict[str, str] = {}
     for row in await database.all(_statement(bool(of_user)), parameters | of_user):
         for kind in row["kinds"].split():
             summaries[kind] = f"{summaries.get(kind, '')}{row['summary']}\n"
+    if who.is_signed_in_user:
+        entries = Scope(who.tenant).select(audit.audit, audit.audit.c.created_at)
+        in_reach = audit.audit.c.approval_id.in_(await inbox.pending_in_reach(database, who))
+        summaries["approvals"] += await database.scalar(_summary(entries.where(in_reach)))
     return {kind: hashlib.blake2b(each.encode(), digest_size=8).hexdigest() for kind, each in summaries.items()}
 
 
@@ -124,23 +136,24 @@ class _Followed:
 class Changes:
     def __init__(self, database: Database, watcher: Watcher) -> None:
         self._database, self._watcher = database, watcher
-        self._followed: dict[Scope, _Followed] = {}
+        self._followed: dict[_Audience, _Followed] = {}
 
     async def follow(self, who: Principal) -> AsyncGenerator[Marks]:
         """Yield the marks, and again whenever one differs. This stops when the server does, or a read fails."""
         sent = None
-        with self._watch(who.scope) as (followed, watch):
+        with self._watch(who) as (followed, watch):
             while followed.polling and not followed.polling.done():
                 if followed.marks and (marks := visible_to(who, followed.marks)) != sent:
                     yield (sent := marks)
                 await watch.changed()
 
     @contextlib.contextmanager
-    def _watch(self, scope: Scope) -> Iterator[tuple[_Followed, Watch]]:
-        followed, watch = self._followed.setdefault(scope, _Followed()), Watch()
+    def _watch(self, who: Principal) -> Iterator[tuple[_Followed, Watch]]:
+        audience = (who.scope, who.roles if who.is_signed_in_user else None)
+        followed, watch = self._followed.setdefault(audience, _Followed()), Watch()
         if not followed.polling or followed.polling.done():
             followed.marks = None
-            followed.polling = asyncio.create_task(self._poll(scope, followed))
+            followed.polling = asyncio.create_task(self._poll(who, followed))
             followed.polling.add_done_callback(lambda _: _wake(followed))
         followed.watches.add(watch)
         try:
@@ -149,14 +162,14 @@ class Changes:
             followed.watches.remove(watch)
             if not followed.watches:
                 followed.polling.cancel()
-                del self._followed[scope]
+                del self._followed[audience]
 
-    async def _poll(self, scope: Scope, followed: _Followed) -> None:
+    async def _poll(self, who: Principal, followed: _Followed) -> None:
         """A failure ends the streams, so that their pages say that they are out of date."""
         try:
             while not self._watcher.closing:
                 began = time.monotonic()
-                if (marks := await read_marks(self._database, scope)) != followed.marks:
+                if (marks := await read_marks(self._database, who)) != followed.marks:
                     followed.marks = marks
                     _wake(followed)
                 rest = min((time.monotonic() - began) * _REST_FACTOR, _LONGEST_REST_SECONDS)  # spares a slow database

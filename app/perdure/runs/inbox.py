@@ -106,6 +106,11 @@ async def page(
     )
 
 
+async def pending_in_reach(reader: Reader, who: Principal) -> Select[Any]:
+    """The ids of a signed-in user's own approvals, and of the pending ones in which they have a part."""
+    return _Caller(reader, who, await directory.read(reader, who.tenant)).reach(pending=True).ids([], MAX_TOTAL)
+
+
 def _conditions(tenant: str, only: ApprovalFilter, queue: str | None) -> list[Condition]:
     exact = {name: value for name in ("run_id", "agent", "tool", "kind") if (value := getattr(only, name)) is not None}
     if not all(map(is_label, exact.values())):
