@@ -70,6 +70,32 @@ def test_it_updates_live_and_moves_nothing(page, tenant, visit):
     expect(card_of(page, older).get_by_label("amount")).to_be_focused()
 
 
+def test_a_card_is_true_after_a_lost_reply_and_after_a_lost_decision(page, tenant, visit):
+    _, approval = tenant.asks("refund", order="A", amount=1)
+    listed, alone = (tenant.api.get(f"/v1/approvals{rest}").text for rest in ("?status=pending", f"/{approval['id']}"))
+    visit()
+    card = card_of(page, approval)
+    expect(card).to_be_visible()
+
+    # The page hears nothing of Ann's first answer.
+    unanswered = []
+    page.route("**/v1/approvals?*", lambda route: unanswered.append(route))
+    body_of(tenant.api.post(f"/v1/approvals/{approval['id']}/decision", json={"decision": "approve"}))
+    page.tolerated.append("409")
+    button(card, "Approve").click()
+    expect(page.locator("#toasts")).to_contain_text("Your earlier answer is the one that counts. ann approved.")
+    expect(card.locator(".badge")).to_have_text("Approved")
+
+    # The other tests share this database, so only the routes' answers go back in time.
+    page.route(f"**/v1/approvals/{approval['id']}", lambda route: route.fulfill(body=alone))
+    page.route("**/v1/approvals?*", lambda route: route.fulfill(body=listed))
+    for route in unanswered:
+        route.fulfill(body=listed)
+    tenant.asks("refund", order="B", amount=2)
+    expect(card.locator(".badge")).to_have_text("Needs approval")
+    expect(button(card, "Approve")).to_be_visible()
+
+
 def test_letters_that_pass_for_latin_ones_are_marked(page, tenant, visit):
     memo = "\u0430\u0440\u0435\u043d\u0434\u0430 to p\u0430ypal.example"
     _, approval = tenant.asks("pay", account=LARGE, memo=memo)

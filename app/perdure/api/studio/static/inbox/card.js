@@ -16,6 +16,7 @@ import { argumentsLastSeen, noteLooked } from "./looked.js";
 import { stagesView, storyView } from "./progress.js";
 import { hasMyVote, mySay } from "./say.js";
 
+const RETRY_MS = 5000;
 /** @type {Api["OutcomeText"]} */
 const VANISHED = {
   code: "deleted",
@@ -51,7 +52,7 @@ export class ApprovalCard {
     const { warning, choices } = approval.prompt;
     // A user's token reaches the approvals that name its user, but only that user's runs.
     const seesRun = !me.user_id || me.user_id === approval.user_id;
-    const verb = approval.kind === "unknown_outcome" ? " called " : " asks to call ";
+    const verb = approval.kind === "unknown_outcome" ? " may have called " : " asks to call ";
     this.approval = approval;
     this.element = h(
       "article.card.approval",
@@ -98,7 +99,23 @@ export class ApprovalCard {
    */
   update(approval) {
     const isOlder = approval.story.length < this.approval.story.length;
-    if (isOlder || (!this.isPending && approval.status === "pending")) return;
+    if (isOlder || (!this.isPending && approval.status === "pending")) this.#checkOlder();
+    else this.#take(approval);
+  }
+
+  /** An older version is usually a slow answer. It is the truth if the database has gone back in time. */
+  async #checkOlder() {
+    const held = this.approval;
+    try {
+      const approval = await get("approvals/{approval_id}", { approval_id: held.id });
+      if (this.approval === held) steadily(() => this.#take(approval));
+    } catch (error) {
+      if (error.isPassing && this.element.isConnected) setTimeout(() => this.#checkOlder(), RETRY_MS);
+    }
+  }
+
+  /** @param {Api["Approval"]} approval */
+  #take(approval) {
     if (this.isPending && approval.status !== "pending") announce(`${approval.prompt.title}. ${approval.outcome.text}`);
     this.approval = approval;
     // What was approved in the end must not be shown as something else.
@@ -281,6 +298,7 @@ export class ApprovalCard {
   async #decide(body) {
     // A rejection runs nothing, and must work in a browser that can't send a large number back exactly.
     const view = body.decision === "reject" ? {} : { seen: this.#shown.arguments };
+    const hadVoted = hasMyVote(this.approval);
     try {
       const approval = await post("approvals/{approval_id}/decision", { ...view, ...body }, this.#params);
       this.#form = null;
@@ -292,6 +310,9 @@ export class ApprovalCard {
     } catch (error) {
       if (error.status !== 409) throw error;
       await this.refresh();
+      // They have answered by a link or in another tab, or the reply to their first try was lost.
+      if (!hadVoted && hasMyVote(this.approval))
+        throw new Error(`Your earlier answer is the one that counts. ${this.approval.outcome.text}`);
       const why = this.isPending ? `${error.message}.` : this.approval.outcome.text;
       throw new Error(`Your decision was not recorded. ${why}`);
     }

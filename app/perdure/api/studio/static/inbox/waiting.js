@@ -2,6 +2,7 @@
 import { getAll } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { plural } from "../lib/format.js";
+import { same } from "../lib/json.js";
 import { repeat } from "../lib/timing.js";
 import { list } from "../ui/list.js";
 import { announce, empty } from "../ui/states.js";
@@ -66,6 +67,16 @@ export function waitingView(place, isMine) {
     for (const id of cards.keys()) if (!onScreen.has(id) && left.delete(id)) cards.delete(id);
   }
 
+  /** A card takes in its own vote. If the database then loses that, the list reads as before and tells it nothing. */
+  function correctCards() {
+    steadily(() => {
+      for (const listed of waiting.items()) {
+        const card = cards.get(listed.id);
+        if (!left.has(listed.id) && !same(listed, card.approval)) card.update(listed);
+      }
+    });
+  }
+
   /** One that has left may still be pending, as after this person's vote, so it is followed until it ends. */
   async function readThoseThatLeft() {
     forgetCleared();
@@ -93,6 +104,7 @@ export function waitingView(place, isMine) {
   });
   place.onChange(isMine ? ["approvals", "approvers"] : ["approvals"], async () => {
     await waiting.refresh();
+    correctCards();
     await readThoseThatLeft();
   });
   repeat(CLOCK_MS, place.signal, async () => {
