@@ -42,7 +42,7 @@ async def test_a_repeat_is_asked_about_even_in_another_process(engines, shop, de
     engine = await engines.start(tools=shop.tools())
     [approval] = (await engine.resume(run.id, {run.approvals[0].id: False})).approvals
     assert (approval.kind, len(shop.effects)) == ("repeated_write", 1)
-    assert "step 2 of this run" in approval.reason and 'effect="read"' in approval.reason
+    assert approval.reason.startswith("This call repeats step 2 of this run") and "declare" not in approval.reason
     await engine.decide(approval, decision, message=message)
     assert told in results_of(await engine.ended(run.id))[2]
     assert len(shop.effects) == times

@@ -35,7 +35,6 @@ from perdure.tools.failures import answer_was_lost
 from perdure.tools.graphs import effect_of
 
 _CUT_OFF = "it was stopped while it was under way, or before its result was saved"
-_ADVICE = "If it is safe to repeat, list it under the agent's `effects`."
 _NOTHING = Returned(None)
 _NEEDS_GOTO = 'This node chooses the next one, so its result must name that, as in {"goto": "ship"}.'
 
@@ -277,7 +276,8 @@ class Intents:
         inner = filter(None, map(self._step, self._inside.get(visit.key, ())))
         if under_way := sorted({each.name for each in inner if not each.finished}):
             reason += f" Running it again also runs {', '.join(under_way)} again."
-        reason += f" {problem or _ADVICE}"
+        if problem:
+            reason += f" {problem}"
         call.note(arguments=self._arguments(visit))
         return questions.asks(call, "unknown_outcome", tool=call.step.name, arguments=call.arguments, reason=reason)
 

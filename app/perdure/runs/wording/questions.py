@@ -28,16 +28,17 @@ _OF_A_CALL: dict[DecisionKind, tuple[str, str]] = {
 MAY_REPEAT_A_WRITE: dict[str, Wording] = {
     "unknown_outcome": Wording(
         "Outcome unknown",
-        "This call was cut off, and may have taken effect. Check in the system that it acts on before you answer.",
+        # After the database has gone back in time, the call may never have begun. The approval's reason has the cause.
+        "This call may have taken effect already. Check in the system that it acts on before you answer.",
         {
             "respond": ("It happened", "give the agent its result, and don't run it again"),
-            "reject": ("It did not happen", "tell the agent so, and don't run it again"),
-            "approve": ("Run it again", "if it did happen, it happens twice"),
+            "reject": ("It did not happen", "the call is not run now either, and the agent is told"),
+            "approve": ("Run it again", "the call runs now, so if it did happen, it happens twice"),
         },
     ),
     "repeated_write": Wording(
         "Repeated write",
-        "The agent asks for a call that it has already made, and that took effect or may have.",
+        "The agent asks to repeat an earlier call, which took effect or may have.",
         {
             "respond": ("Give a result instead", "nothing runs, and the agent gets your words as the result"),
             "reject": ("Don't run it again", "tell the agent that it was refused"),

@@ -33,7 +33,7 @@ _WAITS: dict[str | None, OutcomeText] = {
     "timer": worded("waiting", "Sleeping", "active"),
     "signal": worded("waiting", "Waiting for a signal", "active"),
     "retry": _RETRYING,
-    "reconcile": worded("reconciling", "Checking", "warning", "It was cut off. Perdure is checking if it took effect."),
+    "reconcile": worded("reconciling", "Checking", "warning", "Perdure is checking whether it took effect."),
 }
 _WAITING = worded("waiting", "Waiting", "active")
 

@@ -89,11 +89,7 @@ class Repeats:
             return None
         call.note(repeats=key)
         whose = "this run" if earlier.run.id == self._claim.run.id else f"run {earlier.run.id} ({earlier.run.agent})"
-        return (
-            f"This call repeats step {earlier.seq} of {whose}, {WHAT_CAME_OF_IT[earlier.state]}. "
-            f'If {call.name} only looks things up, declare it with effect="read"; if it is meant to be repeated, '
-            "declare it repeatable. Then nobody is asked."
-        )
+        return f"This call repeats step {earlier.seq} of {whose}, {WHAT_CAME_OF_IT[earlier.state]}."
 
     async def _earlier_than(self, call: GuardedCall, key: str) -> EarlierWrite | None:
         """Add the call. If a model asked for it, return the first like it that is not known to have done nothing."""
