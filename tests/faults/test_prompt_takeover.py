@@ -61,6 +61,17 @@ async def test_runs_queue_for_each_other_only_after_a_third_crash(engines, crash
     assert len(started) == at_once
 
 
+async def test_a_much_suspected_run_does_not_hold_up_the_less_suspected(engines):
+    engine, started = await start_engine(engines, work=0), []
+    first, *others = [await engine.submit(LOOKUP) for _ in range(4)]
+    await change(engine, update(runs).values(crashes=2))
+    await change(engine, update(runs).where(runs.c.id == first.id).values(crashes=3))
+
+    claimer = Claimer(engine.database, "worker", lambda: 100 - len(started), lambda: started, started.append)
+    await claimer.fill(Wanted("default"), None, lambda: False)
+    assert {run.id for run in started} == {run.id for run in others}
+
+
 async def test_a_worker_hands_back_in_one_commit_the_runs_that_it_stopped_in_an_outage(engines, monkeypatch):
     engine, commits = await start_engine(engines), []
     worker, database = engine.runtime.worker, engine.database

@@ -166,7 +166,7 @@ class Machine(RuleBasedStateMachine):
             for each in new
         ]
         if run := self.as_worker(pick, parking.park, needs, None):
-            run.status = "waiting"
+            run.status, run.crashes = "waiting", 0
             self.asked += [replace(each, run=run) for each in new]
 
     @rule(pick=st.integers(0, 2), times=st.sampled_from([1, 2, 5]))

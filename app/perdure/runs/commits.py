@@ -80,7 +80,9 @@ async def apply(tx: Transaction, commit: Commit, *more_events: NewEvent, **colum
     usage = {f"more_{name}": getattr(commit.spent, name) for name in USAGE_COLUMNS}
     last_of_root = await events.reserve(tx, run, len(new_events)) if run.parent_id else None
     fence = {**run.key, "of_attempt": run.attempt, "of_revision": run.revision, "of_epoch": run.epoch}
-    counters = {"more_events": 0 if run.parent_id else len(new_events), "keep_crashes": int(not commit.is_progress)}
+    # A run that parks has gone as far as it can without killing its worker, so it is no longer a suspect.
+    is_progress = commit.is_progress or columns.get("status") == "waiting"
+    counters = {"more_events": 0 if run.parent_id else len(new_events), "keep_crashes": int(not is_progress)}
     last_own = await tx.scalar(_FENCED, fence | counters | usage | columns)
     if last_own is None:
         raise RunLost

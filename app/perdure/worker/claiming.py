@@ -86,7 +86,8 @@ class Claimer:
         waiting = await claims.suspects(self._database, wanted, _ROOM_FOR_SUSPECTS + 1)
         held = sum(_suspicion(run.crashes) for run in self._running()) if waiting else 0
         chosen = []
-        for suspect in waiting[: self._free_slots()]:
+        # The less suspected go first, or they would all wait while one run has the room to itself.
+        for suspect in sorted(waiting, key=lambda each: _suspicion(each["crashes"]))[: self._free_slots()]:
             if (held := held + _suspicion(suspect["crashes"])) > _ROOM_FOR_SUSPECTS:
                 break
             chosen.append((suspect["tenant"], suspect["id"]))

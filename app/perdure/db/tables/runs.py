@@ -75,7 +75,7 @@ runs = Table(
     Column("attempt", Integer, nullable=False),  # the fence
     Column("claimed_attempt", Integer),  # once set, a trigger skips any claim that does not raise it too
     Column("revision", Integer, nullable=False),  # counts a worker's commits, so that none is applied twice
-    Column("crashes", Integer, nullable=False),  # takeovers since the last finished step
+    Column("crashes", Integer, nullable=False),  # takeovers since it last finished a step or parked
     Column("restarts", Integer, nullable=False),
     Column("allowance", JsonText),  # what had been used at the last restart
     Column("checkpoint_id", Text),
