@@ -64,6 +64,7 @@ class Timeline:
 
 def copy_sqlite(url, folder):
     path = url.removeprefix("sqlite:///")
+    folder.mkdir(exist_ok=True)
     for suffix in ("", ".checkpoints"):
         with (
             contextlib.closing(sqlite3.connect(path + suffix)) as source,

@@ -184,6 +184,23 @@ async def test_a_restart_is_no_loss_and_a_dump_is_one(primary, bank):
 
 
 @pytest.mark.slow
+async def test_a_base_backup_that_is_started_is_one_loss_for_a_role_that_may_see_its_label(primary):
+    async def open_once(cluster):
+        async with open_database(load_settings(database_url=cluster.url)):
+            return causes(cluster)
+
+    await open_once(primary)
+    await asyncio.sleep(1)  # Postgres gives a file's time in whole seconds
+    with Replica(primary, streams=False) as copy:
+        copy.start()
+        assert await open_once(copy) == ["first", "restore"]
+        copy.restart()
+        assert await open_once(copy) == ["first", "restore"]
+    primary.restart()
+    assert await open_once(primary) == ["first"]
+
+
+@pytest.mark.slow
 async def test_a_recovery_to_a_point_in_time_is_a_loss_even_where_failovers_are_synchronous(primary, replica, bank):
     configure(primary, synchronous_standby_names="*")
     spec = {"tools": bank.tools(), "approvals": {"pay": True}, "settings": {"synchronous_failover": True}}

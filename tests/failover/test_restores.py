@@ -1,27 +1,36 @@
 """What each kind of run does after a restore, when it had gone on and made its writes in the time that was lost."""
 
 import asyncio
+import filecmp
+import os
 import shutil
+import sys
+from contextlib import aclosing
 from datetime import timedelta
 from functools import partial
-from pathlib import Path
 
 import pytest
-from sqlalchemy import insert, select, update
+from langgraph.graph import START, StateGraph
+from sqlalchemy import delete, insert, select, update
 from typer.testing import CliRunner
 
-from perdure import DidNotHappen, flow
+from perdure import DidNotHappen, flow, node_context
 from perdure.cli.app import build_app
+from perdure.db import marker
 from perdure.db.epochs import EVENT_GAP
+from perdure.db.location import SqliteFile
 from perdure.db.tables.epochs import epochs
+from perdure.db.tables.runs import runs
 from perdure.db.tables.workers import workers
 from perdure.requests import ForkRequest, RunRequest
-from perdure.runs import forking, rolling_back
+from perdure.runs import commits, forking, rolling_back, rows
 from perdure.runs.submitting import Submission, submit
 from perdure.worker.sweeps.takeover import forget_dead_workers
 from tests.api.support import Api
-from tests.failover.support import is_about_a_loss
+from tests.failover.support import copy_sqlite, is_about_a_loss
 from tests.monitoring.support import scrape
+from tests.retention.support import State, ask
+from tests.support import scripts
 from tests.support.engine import OPS, Engines, results_of
 from tests.support.scripts import call, script
 
@@ -99,11 +108,34 @@ async def test_reconcile_must_rule_out_other_arguments_for_a_call_that_the_backu
 
 async def test_an_idempotent_call_goes_on_only_while_it_keeps_its_key(timeline, bank):
     gate = {"pay": {"when": 'args.order == "A"'}}
-    tools = bank.tools(effect="idempotent")
+    tools = bank.tools(effect="idempotent", repeatable=True)
     engine, parked = await lose_the_approval(timeline, PAY, PAY_MORE, tools=tools, approvals=gate)
 
     assert is_about_a_loss(await approve(engine, parked))
     assert (bank.paid, bank.keys[2]) == (["A", "B", "A"], bank.keys[0])
+
+
+async def test_an_idempotent_node_is_asked_about_because_its_key_is_lost_with_its_checkpoint(timeline):
+    keys = []
+
+    def charge(state):
+        keys.append(node_context().idempotency_key)
+
+    async def answered(engine):
+        await engine.decide(parked.approvals[0], "respond", message="pro")
+        return await engine.settled(parked.id)
+
+    graph = StateGraph(State).add_sequence([ask, charge]).add_edge(START, "ask")
+    agent = {"graph": "graph", "model": None, "tools": [], "effects": {"ask": "read", "charge": "idempotent"}}
+    objects = {"functions": {"graph": graph, "python/script": scripts.model}}
+    parked = await (await timeline.start(others={"graph": agent}, objects=objects)).run(input="Plan?", agent="graph")
+    assert (await answered(await timeline.back_up())).status == "completed"
+
+    asked = await answered(engine := await timeline.restore())
+
+    assert is_about_a_loss(asked) and len(keys) == 1
+    assert (await approve(engine, asked)).status == "completed"
+    assert len(set(keys)) == 2
 
 
 async def test_a_workflows_writes_and_its_sub_agents_are_asked_about(timeline, bank):
@@ -197,9 +229,32 @@ async def test_a_loss_is_reported_and_an_operator_can_declare_it_and_lift_it(eng
     assert results_of(await approve(engine, lifted)) == ["paid A"]
 
 
-@pytest.mark.parametrize("whole_folder", [False, True])
-async def test_an_sqlite_file_that_is_copied_back_into_its_place_is_noticed(sqlite_url, tmp_path, bank, whole_folder):
-    path, engines = Path(sqlite_url.removeprefix("sqlite:///")), Engines(sqlite_url)
+def overwrite_the_file(backup, folder):
+    shutil.copy2(backup / "perdure.db", folder)
+
+
+def overwrite_the_folder(backup, folder):
+    shutil.copytree(backup, folder, dirs_exist_ok=True)
+
+
+def replace_the_folder(backup, folder):
+    shutil.rmtree(folder)
+    shutil.copytree(backup, folder)
+
+
+def mirror_what_differs(backup, folder):
+    """As `rsync --archive --delete` does."""
+    compared = filecmp.dircmp(backup, folder)
+    for name in compared.right_only:
+        (folder / name).unlink()
+    for name in [*compared.left_only, *compared.diff_files]:
+        shutil.copy2(backup / name, folder)
+
+
+@pytest.mark.parametrize("restore", [overwrite_the_file, overwrite_the_folder, replace_the_folder, mirror_what_differs])
+async def test_an_sqlite_file_that_is_copied_back_into_its_place_is_noticed(sqlite_url, tmp_path, bank, restore):
+    folder, backup = tmp_path / "data", tmp_path / "backup"
+    engines = Engines(copy_sqlite(sqlite_url, folder))
 
     async def approved():
         try:
@@ -210,15 +265,46 @@ async def test_an_sqlite_file_that_is_copied_back_into_its_place_is_noticed(sqli
     spec = {"tools": bank.tools(), "approvals": {"pay": True}}
     parked = await (await engines.start(**spec)).run(PAY)
     await engines.aclose()
-    shutil.copytree(path.parent, tmp_path, dirs_exist_ok=True)
+    shutil.copytree(folder, backup)
     assert (await approved()).status == "completed"
-    if whole_folder:
-        shutil.copytree(tmp_path, path.parent, dirs_exist_ok=True)
-    else:
-        shutil.copy2(tmp_path / path.name, path)
+    restore(backup, folder)
 
     assert is_about_a_loss(await approved())
     assert bank.paid == ["A"]
+
+
+async def test_sqlite_files_that_get_another_owner_mode_or_folder_have_lost_nothing(sqlite_url, tmp_path, bank):
+    spec = {"tools": bank.tools(), "approvals": {"pay": {"when": 'args.order == "B"'}}}
+    async with aclosing(Engines(copy_sqlite(sqlite_url, tmp_path / "data"))) as engines:
+        parked = await (await engines.start(**spec)).run(PAY, PAY_MORE)
+    if sys.platform == "linux" and not marker._birth_time(tmp_path):
+        pytest.skip("this file system keeps no birth times")
+    for path in (moved := (tmp_path / "data").rename(tmp_path / "moved")).iterdir():
+        os.chown(path, -1, os.getgid())  # as Kubernetes does for `fsGroup`
+        path.chmod(0o660)
+
+    async with aclosing(Engines(f"sqlite:///{moved}/perdure.db")) as engines:
+        assert (await approve(await engines.start(**spec), parked)).status == "completed"
+
+
+def test_the_marker_keeps_the_highest_count_in_whatever_order_processes_report(tmp_path):
+    file = SqliteFile(tmp_path / "perdure.db")
+    identity, _ = marker.read(file)
+    for count in (1, 3, 2):
+        marker.count_up_to(file, count)
+
+    assert marker.read(file) == (identity, 3)
+
+
+async def test_a_deleted_run_is_not_taken_for_a_missing_commit(engines):
+    engine = await engines.start(work=0)
+    run = await rows.get(engine.database, OPS.scope, (await engine.submit(LOOK)).id)
+    proof = commits.proof_of(commits.Commit(run))
+    assert not await engine.database.first(*proof)  # that commit was never made
+
+    await engine.database.transact(lambda tx: tx.execute(delete(runs)))
+
+    assert await engine.database.first(*proof)
 
 
 async def test_a_workers_row_outlasts_a_long_outage(engines):
@@ -231,9 +317,10 @@ async def test_a_workers_row_outlasts_a_long_outage(engines):
         return await database.scalars(select(workers.c.id))
 
     database = (await engines.start(work=0)).database
-    row = {"id": "w", "host": "h", "pid": 1, "release": "", "concurrency": 1, "refused": [], "started_at": database.now}
-    row["lease_expires_at"] = database.now - timedelta(hours=3)
-    await database.transact(lambda tx: tx.execute(insert(workers).values(row)))
+    row = {"host": "h", "pid": 1, "release": "", "concurrency": 1, "refused": [], "started_at": database.now}
+    for name, away in {"asleep": timedelta(hours=9), "dead": timedelta(days=8)}.items():
+        values = row | {"id": name, "lease_expires_at": database.now - away}
+        await database.transact(lambda tx, values=values: tx.execute(insert(workers).values(values)))
 
-    assert await after(timedelta(seconds=1)) == ["w"]
-    assert await after(timedelta(hours=2)) == []
+    assert sorted(await after(timedelta(seconds=1))) == ["asleep", "dead"]
+    assert await after(timedelta(hours=2)) == ["asleep"]

@@ -21,6 +21,7 @@ NOT_OURS = {
     *("list_namespaces", "handle_tool_errors"),  # LangGraph's
     *("EventSource", "HttpOnly", "SameSite"),  # browsers'
     *("pg_dump", "max_connections", "synchronous_commit", "min_over_time"),  # Postgres's and Prometheus's
+    *("pg_basebackup", "pg_upgrade"),  # Postgres's programs
     *("num_ctx", "ollama_chat", "n_messages", "tool_type"),  # Ollama's, litellm's and agentji's
 }
 

@@ -13,7 +13,7 @@ from typing import Any, Literal
 
 from sqlalchemy import BigInteger, Executable, Float, bindparam, case, literal, select, update
 
-from perdure.db import identity
+from perdure.db import identity, marker
 from perdure.db.callbacks import Callbacks
 from perdure.db.clock import Clock
 from perdure.db.dialects import Upsert, database_time
@@ -33,7 +33,7 @@ CAUSES: dict[Cause, str] = {
     "synchronous_failover": "a synchronous replica was promoted",
     "nothing_lost": "an operator said that nothing was lost",
     "promotion": "a replica was promoted, or a backup was recovered",
-    "restore": "it was restored from a dump or a copy",
+    "restore": "it was restored from a dump or a copy, or was moved or upgraded",
     "missing_commit": "it lacks a commit that it had acknowledged",
     "declared": "an operator said that it was restored",
 }
@@ -200,6 +200,8 @@ class Epochs:
         is_promoted = latest["timeline"] != server.timeline
         if is_promoted and not await self._was_synchronous(tx, latest, server):
             return "promotion"
+        if not is_promoted and await _is_a_base_backup(tx, latest, server):
+            return "restore"
         # A loss that is newer than this process's epoch already covers whatever the process misses.
         if latest["last_loss"] <= known.number and await self._misses_a_commit(tx, known, server):
             return "missing_commit"
@@ -228,6 +230,14 @@ class Epochs:
         waited = max(0, (now - row["server_seen_at"]).total_seconds()) if row["server_seen_at"] else _WITNESS_SECONDS
         claims_from = time.monotonic() + _WITNESS_SECONDS - waited
         return Epoch(row["number"], loss, server, server.condition(row["number"]), claims_from)
+
+
+async def _is_a_base_backup(tx: Transaction, latest: Row, server: Server) -> bool:
+    """One that is started without a recovery keeps every id and the timeline, so it looks like a restart."""
+    has_restarted = latest["server_start"] != server.server_start
+    return has_restarted and await identity.began_from_a_backup(
+        tx.driver, latest["server_seen_at"] or latest["began_at"]
+    )
 
 
 async def _begin(tx: Transaction, cause: Cause, latest: Row | None, server: Server, highest_known: int) -> Row:
@@ -270,6 +280,6 @@ _WENT_BACK = (
 
 
 async def count_intent(tx: Transaction) -> None:
-    """Call it with each intent. An SQLite file that is copied back then falls behind the count that lies beside it."""
+    """Call it with each sign of a write. An SQLite file that is copied back then falls behind its marker."""
     if isinstance(file := tx.location, SqliteFile) and (intents := await tx.scalar(_COUNT_INTENT)):
-        tx.after_commit.append(lambda: identity.count_intents(file, intents))
+        tx.after_commit.append(lambda: marker.count_up_to(file, intents))

@@ -1,16 +1,18 @@
-"""Reads the facts that tell a database from a promoted replica or a restored copy of it. Any role may read them."""
+"""Reads the facts that tell a database from a promoted replica or a restored copy of it."""
 
-import os
 from dataclasses import dataclass
-from pathlib import Path
+from datetime import datetime
 from typing import Any
 
+from perdure.db import marker
 from perdure.db.location import SqliteFile
 
 # The timeline in pg_control lags until the next checkpoint. The name of the current log file does not.
 TIMELINE = "SELECT ('x' || left(pg_walfile_name(pg_current_wal_lsn()), 8))::bit(32)::bigint"
 _SYSTEM = "SELECT system_identifier FROM pg_control_system()"
 _LAST_REPLAYED = "SELECT pg_last_xact_replay_timestamp()"
+# A server that starts from a base backup keeps the backup's label under this name. Few roles may look at it.
+_BACKUP_MADE = "SELECT modification FROM pg_stat_file('backup_label.old', true)"
 _SERVER_START = "extract(epoch FROM pg_postmaster_start_time())::text"
 _DATABASE = "(SELECT oid FROM pg_database WHERE datname = current_database())"
 # `engines.DURABLE` raises `off` to `on`.
@@ -68,6 +70,12 @@ async def was_standby(driver: Any) -> bool:
     return bool(await driver.fetchval(_WAS_STANDBY, await _if_offered(driver, _LAST_REPLAYED)))
 
 
+async def began_from_a_backup(driver: Any, since: datetime) -> bool:
+    """Whether the server was started from a base backup that was made after this time, as far as the role can tell."""
+    made = await _if_offered(driver, _BACKUP_MADE)
+    return bool(made and made > since)
+
+
 def is_not_offered(error: BaseException) -> bool:
     """A host that replicates its storage may have no write-ahead log to ask about, and any host may revoke a right."""
     return (getattr(error, "sqlstate", None) or "").startswith(("0A", "42", "55000"))
@@ -85,27 +93,5 @@ async def _if_offered(driver: Any, query: str) -> Any:
 
 
 def of_sqlite(file: SqliteFile) -> Server:
-    """Two small files lie beside the database.
-
-    No copy can keep the change time of the first, so it shows that the folder was restored. The second counts the
-    intents, so it shows that the database alone was.
-    """
-    marker = _beside(file, "id")
-    if not marker.exists():
-        marker.touch(0o600)
-    counted = _beside(file, "intents")
-    intents = int.from_bytes(counted.read_bytes()[:8]) if counted.exists() else 0
-    return Server(str(marker.stat().st_ctime_ns), intents=intents)
-
-
-def count_intents(file: SqliteFile, intents: int) -> None:
-    """Call it after the commit. The count may then lag after a crash, but it is never ahead of a healthy database."""
-    descriptor = os.open(_beside(file, "intents"), os.O_WRONLY | os.O_CREAT, 0o600)
-    try:
-        os.write(descriptor, intents.to_bytes(8))
-    finally:
-        os.close(descriptor)
-
-
-def _beside(file: SqliteFile, suffix: str) -> Path:
-    return file.path.with_name(f"{file.path.name}.{suffix}")
+    identity, intents = marker.read(file)
+    return Server(identity, intents=intents)

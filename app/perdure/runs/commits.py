@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import Integer, bindparam, literal_column
+from sqlalchemy import Integer, bindparam, literal_column, select
 
 from perdure.db.epochs import Proof, count_intent
 from perdure.db.scope import BOUND
@@ -36,7 +36,10 @@ _FENCED = (
     .returning(runs.c.last_event_id)
 )
 _PASS_UP = BOUND.update(runs).where(THIS_RUN).values(_ADD_USAGE)
-_HAS_GONE_PAST = BOUND.select(runs, runs.c.id).where(THIS_RUN, runs.c.revision > bindparam("of_revision"))
+# A run that is gone may have been deleted or erased, so only one that is behind shows a loss.
+_IS_NOT_BEHIND = select(literal_column("1", Integer)).where(
+    ~BOUND.select(runs, runs.c.id).where(THIS_RUN, runs.c.revision <= bindparam("of_revision")).exists()
+)
 
 
 Write = Callable[[Transaction], Awaitable[object]]
@@ -73,6 +76,12 @@ class Commit:
     def is_progress(self) -> bool:
         return any(step.finished for step in self.steps) or any(e.type == "node.finished" for e in self.events)
 
+    @property
+    def shows_a_write(self) -> bool:
+        """An idempotent node writes without an intent, so the end of any node counts too."""
+        has_intent = any(isinstance(step, CallStep) and step.intent for step in self.steps)
+        return has_intent or any(event.type == "node.finished" for event in self.events)
+
 
 async def apply(tx: Transaction, commit: Commit, *more_events: NewEvent, **columns: Any) -> None:
     """Write the commit, with these columns of the run, or raise `RunLost`. It leaves the root locked."""
@@ -89,7 +98,7 @@ async def apply(tx: Transaction, commit: Commit, *more_events: NewEvent, **colum
     if run.ancestors and any(usage.values()):
         await tx.execute(_PASS_UP, [{"of_tenant": run.tenant, "of_run": above, **usage} for above in run.ancestor_ids])
     await journal.write(tx, run, commit.steps)
-    if any(isinstance(step, CallStep) and step.intent for step in commit.steps):
+    if commit.shows_a_write:
         await count_intent(tx)
     await events.insert_reserved(tx, run, new_events, last_own if last_of_root is None else last_of_root)
     for write in commit.writes:
@@ -115,4 +124,4 @@ async def was_applied(tx: Transaction, commit: Commit) -> bool:
 
 
 def proof_of(commit: Commit) -> Proof:
-    return _HAS_GONE_PAST, {**commit.run.key, "of_revision": commit.run.revision}
+    return _IS_NOT_BEHIND, {**commit.run.key, "of_revision": commit.run.revision}

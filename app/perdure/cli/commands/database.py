@@ -39,7 +39,8 @@ async def status(as_json: AsJson = False) -> None:
         listed = [epoch.model_dump(mode="json") for epoch in epochs]
         terminal.show_json(facts | {"last_loss": loss and loss.model_dump(mode="json"), "epochs": listed})
         return
-    terminal.show_fields({name.replace("_", " "): value for name, value in facts.items() if database.is_postgres})
+    shown = facts if database.is_postgres else {"database": facts["database"]}
+    terminal.show_fields({name.replace("_", " "): value for name, value in shown.items()})
     terminal.show_table(("noticed", "what happened"), [(epoch.began_at, epoch.reason) for epoch in epochs])
     if loss:
         terminal.say(
@@ -48,6 +49,11 @@ async def status(as_json: AsJson = False) -> None:
         )
     else:
         terminal.say("No commit is known to be missing.")
+    if server.is_synchronous and not trusted:
+        terminal.note(
+            "Commits wait for a standby, but a failover still counts as a loss. If yours only ever promotes a "
+            "synchronous standby, set PERDURE_SYNCHRONOUS_FAILOVER=true for every process."
+        )
     if database.is_postgres and not server.timeline:
         terminal.note("This server does not tell its timeline. After a failover, run `perdure database restored`.")
 

@@ -141,7 +141,8 @@ class Intents:
         cause = "it timed out" if visit.key in self.timed_out else _CUT_OFF
         if (step := self._step(visit.key)) and step.approval_id:
             await self._ask_if_open(visit, cause)  # the answer to an earlier question comes first
-        if needs_intent and self.is_write(visit):
+        # A visit's key comes from a checkpoint, which may be lost too. So an idempotent node is no safer than a write.
+        if needs_intent and not self.has_flow(visit) and self.effect_of(visit) != "read":
             self._doubt(visit)
         await self._ask_if_open(visit, cause)
         return step.outcome if (step := self._step(visit.key)) and isinstance(step.outcome, Answered) else None

@@ -150,8 +150,10 @@ def _may_repeat(call: GuardedCall) -> bool:
     """
     if not (intent := call.step.intent):
         return False
-    has_new_key = intent.may_differ and call.step.made_after > 0
-    return "write" in (call.step.effect, call.tool.schema.effect) or (has_new_key and not call.tool.repeatable)
+    # A compensation has its key from the write that it undoes. A workspace goes back in time with the database.
+    has_new_key = intent.may_differ and call.step.made_after > 0 and not call.request.is_rollback
+    writes_outside = call.tool.schema.capability_id != "builtins.write_file"
+    return "write" in (call.step.effect, call.tool.schema.effect) or (has_new_key and writes_outside)
 
 
 def _was_editable(call: GuardedCall) -> bool:

@@ -112,9 +112,9 @@ class Takeover:
 
 
 async def forget_dead_workers(database: Database) -> None:
-    long_ago = database_time(literal(-3600.0, Float))
-    # After a long outage, a live worker that found its row gone would take that for a lost commit.
-    long_dead = (workers.c.lease_expires_at < long_ago) & ~exists().where(epochs.c.server_seen_at > long_ago)
+    """A worker that was only cut off or asleep would take its missing row for a lost commit, so rows stay for long."""
+    hour_ago, week_ago = (database_time(literal(-3600.0 * hours, Float)) for hours in (1, 7 * 24))
+    long_dead = (workers.c.lease_expires_at < week_ago) & ~exists().where(epochs.c.server_seen_at > hour_ago)
 
     async def forget_workers(tx: Transaction) -> None:
         await tx.execute(delete(workers).where(long_dead))
