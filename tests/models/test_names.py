@@ -57,6 +57,13 @@ async def test_openai(name, provider, monkeypatch, on_text):
     assert reply.cost_usd == pytest.approx((20 * 2.5 + 5 * 10) / 1e6)
 
 
+async def test_openai_under_another_name_has_its_key_from_the_environment(provider, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
+    monkeypatch.setenv("OPENAI_API_KEY", provider.api_key)
+    await models(work={"api": "openai"}).get("work/gpt-4o").complete(ask())
+    assert provider.requests[0].headers["authorization"] == f"Bearer {provider.api_key}"
+
+
 @pytest.mark.parametrize(
     ("name", "sent"),
     [("ollama/qwen3:4b", "qwen3:4b"), ("ollama:qwen3:4b", "qwen3:4b"), ("ollama:hf.co/a/b:Q4", "hf.co/a/b:Q4")],

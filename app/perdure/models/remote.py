@@ -93,7 +93,8 @@ class RemoteModel:
             **(_STREAMED if on_text else {}),
         }
         try:
-            if self._paths.goes_straight(accepted, sent["messages"], request.tools):
+            # With no key of ours, litellm finds one in its own settings or in the environment.
+            if sent.get("api_key") and self._paths.goes_straight(accepted, sent["messages"], request.tools):
                 return await self._direct.chat(sent, on_text)
             return await through_litellm.chat(route, sent, on_text)
         except TimeoutError:
