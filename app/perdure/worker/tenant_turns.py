@@ -24,11 +24,13 @@ class TenantTurns:
         self._many_blocked = False
         self._search_at = 0.0
         self._likely: set[str] = set()
+        self._unreached: set[str] | None = None
+        """If the last search stopped at its limit, those of its tenants that have not had their turn."""
 
     async def next(self, wanted: Wanted, limit: int) -> list[str]:
         found = [] if self._many_blocked else await self._search(wanted, limit)
         if self._many_blocked:
-            if time.monotonic() >= self._search_at:
+            if time.monotonic() >= self._search_at or self._unreached == set():
                 await self._search_ahead(wanted)
             found = sorted(self._likely, key=self._turn)[:limit]
         self.gave_all = len(found) < limit
@@ -38,6 +40,8 @@ class TenantTurns:
         """Call it before the claim, so that news which arrives during the claim is kept."""
         self._last = tenant
         self._likely.discard(tenant)
+        if self._unreached:
+            self._unreached.discard(tenant)
 
     def may_have_work(self, tenant: str) -> None:
         if self._many_blocked:
@@ -58,6 +62,7 @@ class TenantTurns:
         self._likely = set()
         found = await claims.tenants_with_work(self._database, wanted, self._last, _MOST_REMEMBERED)
         self._likely.update(found.tenants)
+        self._unreached = set(found.tenants) if len(found.tenants) == _MOST_REMEMBERED else None
         self._many_blocked = found.blocked >= MANY_BLOCKED
         # Where no news comes from other processes, only a search finds their runs.
         longest = _LONGEST_PAUSE if self._database.notifications.crosses_processes else self._database.poll_seconds

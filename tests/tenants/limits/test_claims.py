@@ -111,6 +111,22 @@ async def test_beside_many_blocked_tenants_a_worker_claims_from_news_and_seldom_
     assert await take(5) == ["unheard"]
 
 
+@pytest.mark.parametrize("runs_each", [1, 3])
+async def test_beside_many_blocked_tenants_those_past_a_full_search_get_their_turn(database, monkeypatch, runs_each):
+    monkeypatch.setattr(tenant_turns, "MANY_BLOCKED", 1)
+    monkeypatch.setattr(tenant_turns, "_MOST_REMEMBERED", 2)
+    monkeypatch.setattr(tenant_turns, "time", SimpleNamespace(monotonic=lambda: 0))
+    for tenant in ("asleep", "c-asleep", *["b", "c", "d"] * runs_each):
+        await start(database, tenant)
+    for tenant in ("asleep", "c-asleep"):
+        await database.transact(suspend, tenant)
+    started, slots = [], 0
+    claimer = Claimer(database, "w", lambda: slots - len(started), list, lambda run: started.append(run.tenant))
+    while (slots := slots + 1) <= 3:
+        await claimer.fill(WANTED, None, lambda: False)
+    assert started == ["b", "c", "d"]
+
+
 async def test_a_run_behind_many_refused_ones_is_found(database):
     for _ in range(22):
         await start(database, version="v2")
