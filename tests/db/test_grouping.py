@@ -10,9 +10,9 @@ from sqlalchemy import select
 
 from perdure import faults
 from perdure.catalog.skills import SkillRequest
-from perdure.db import connections
+from perdure.db import connections, prepared, transaction
 from perdure.db.database import Database
-from perdure.db.grouping import Grouping
+from perdure.db.grouping import Grouping, shared_transactions
 from perdure.db.tables.tenants import tenants
 from perdure.errors import Conflict, Forbidden, Unavailable
 from perdure.requests import RunRequest
@@ -29,6 +29,22 @@ from tests.support.waiting import async_until
 on_postgres = pytest.mark.parametrize("database_url", ["postgres"], indirect=True)
 LOOKUP = call("lookup", order="A")
 _OWN_TO_A_RUN = ("id", "run_id", "root_id", "session_id", "at", "working_seconds")
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+async def test_a_long_shared_transaction_lets_the_loop_do_other_work(database, monkeypatch):
+    monkeypatch.setattr(transaction, "_LONGEST_TURN", 0)
+    statement, happened = select(tenants.c.revision), []
+
+    async def operation(tx):
+        for _ in range(prepared._USES_BEFORE_PREPARING):  # only a prepared statement runs in place
+            await tx.all(statement)
+        asyncio.get_running_loop().call_soon(happened.append, "other work")
+        await tx.all(statement)
+        happened.append("last statement")
+
+    assert await shared_transactions(database, "long").send(operation, 0, lambda _: None)
+    assert happened == ["other work", "last statement"]
 
 
 async def test_a_group_that_fails_leaves_each_write_to_try_alone():

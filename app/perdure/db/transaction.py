@@ -1,5 +1,7 @@
 """Runs statements: alone, or together in a transaction."""
 
+import asyncio
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from datetime import datetime
@@ -13,6 +15,9 @@ if TYPE_CHECKING:
     from perdure.db.epochs import Epoch
 
 Row = Mapping[str, Any]
+
+_LONGEST_TURN = 0.05
+"""Statements that run in place keep the event loop for this many seconds at most, however many there are."""
 
 
 class Rerun(Exception):
@@ -57,6 +62,7 @@ class Transaction(Reader):
         self._run = connection.run
         self.in_place = False
         """Set it on SQLite if every statement is short. None can wait for a lock, since BEGIN took the only one."""
+        self._yielded_at = time.monotonic()
         self.topics: set[str] = set()
         self.happened: list[object] = []
         """This process's `Database.listeners` get these once the transaction has committed."""
@@ -68,6 +74,9 @@ class Transaction(Reader):
         return self._now
 
     async def _result(self, statement: Statement, parameters: Parameters) -> Result:
+        if self.in_place and time.monotonic() - self._yielded_at >= _LONGEST_TURN:
+            await asyncio.sleep(0)
+            self._yielded_at = time.monotonic()
         return await self._run(statement, parameters, self.in_place)
 
     async def execute(self, statement: Statement, parameters: Parameters = None) -> int:
