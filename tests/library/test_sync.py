@@ -21,7 +21,26 @@ from tests.support.scripts import model
 
 agent = perdure.Agent(model)
 print(asyncio.run(agent.run("one")).output, asyncio.run(agent.run("two")).output, agent.run_sync("three").output)
-assert "litellm" not in sys.modules
+assert not {"langchain_core", "langgraph", "langsmith", "litellm", "psycopg"} & sys.modules.keys()
+
+import threading
+from tests.support.scripts import call, script
+
+@perdure.tool
+def refund() -> str:
+    "Refund it."
+    return "Refunded."
+
+importers = set()
+
+def note_importer(event, args):
+    if event == "import" and args[0] in ("langgraph.pregel", "langsmith", "psycopg", "psycopg_pool"):
+        importers.add(threading.current_thread().name)
+
+sys.addaudithook(note_importer)
+gated = perdure.Agent(model, name="gated", tools=[refund], approvals={"refund": True})
+assert gated.run_sync(script(call("refund"))).status == "waiting"
+assert importers and not importers & {"MainThread", "perdure-loop"}, importers
 """
 
 
@@ -65,7 +84,7 @@ async def test_one_that_would_block_its_own_loop_says_so(agents):
 
 
 async def test_a_process_that_never_closes_its_agent_exits_cleanly(database):
-
+    """It also loads LangGraph only when a run first pauses, and not on the event loop."""
     environment = os.environ | {"PERDURE_DATABASE_URL": database.settings.database_url}
     command = [sys.executable, "-W", "error::ResourceWarning", "-c", NEVER_CLOSES]
     done = await asyncio.to_thread(

@@ -5,6 +5,7 @@ import contextlib
 import copy
 import random
 from collections.abc import Awaitable, Callable, Iterator
+from importlib import import_module
 from typing import Any, TypeVar
 
 from langgraph.checkpoint.base import BaseCheckpointSaver
@@ -39,6 +40,11 @@ _SETUP_LOCK = 0x70657264_00000002
 def next_version(current: str | None) -> str:
     """As the stock savers number a channel's values. The random part keeps a stale worker's apart from ours."""
     return f"{int(current.partition('.')[0]) + 1 if current else 1:032}.{random.getrandbits(48):016}"
+
+
+def import_saver(database: Database) -> None:
+    """Import this database's checkpointer and its driver ahead of their first use."""
+    import_module(f"langgraph.checkpoint.{'postgres' if database.is_postgres else 'sqlite'}.aio")
 
 
 class Checkpoints:

@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import Any, Self
 from unittest.mock import patch
 
-from perdure.drivers.checkpoints import Checkpoints
 from perdure.log_context import context_for
 from perdure.runs import claims, journal, recovery
 from perdure.runs.commits import Commit, RunLost
@@ -21,6 +20,7 @@ from perdure.steps.claim import Claim
 from perdure.steps.tool.invocation import Invocation, Result
 from perdure.testing.crashes import Trial
 from perdure.worker.execution import execute, run_context
+from perdure.worker.graphs import Graphs
 
 Place = tuple[str, int]
 """A run's id and the place of one of its steps."""
@@ -66,8 +66,8 @@ class _CrashingWriter(GroupCommit):
 
 
 class InlineWorker:
-    def __init__(self, runtime: Runtime, tenant: str, trial: Trial, checkpoints: Checkpoints) -> None:
-        self._runtime, self._tenant, self._trial, self._checkpoints = runtime, tenant, trial, checkpoints
+    def __init__(self, runtime: Runtime, tenant: str, trial: Trial, graphs: Graphs) -> None:
+        self._runtime, self._tenant, self._trial, self._graphs = runtime, tenant, trial, graphs
         self.cut_off: dict[Place, Result | None] = {}
         """What really came of each write that a crash left open. None if it had not begun."""
         self.replayed: dict[Place, Result] = {}
@@ -80,8 +80,8 @@ class InlineWorker:
     @classmethod
     @contextlib.asynccontextmanager
     async def open(cls, runtime: Runtime, tenant: str, trial: Trial) -> AsyncIterator[Self]:
-        async with contextlib.aclosing(Checkpoints(runtime.database)) as checkpoints:
-            worker = cls(runtime, tenant, trial, checkpoints)
+        async with contextlib.aclosing(Graphs(runtime.database)) as graphs:
+            worker = cls(runtime, tenant, trial, graphs)
             try:
                 yield worker
             finally:
@@ -97,7 +97,7 @@ class InlineWorker:
             return False
         (run,), services = claimed, replace(runtime.services, writer=_CrashingWriter(runtime, self._trial, slot))
         claim = Claim(run, runtime.database, runtime.tenants, slot)
-        work = execute(services, self._checkpoints, claim, await bind(run, runtime.versions, runtime.catalog))
+        work = execute(services, self._graphs, claim, await bind(run, runtime.versions, runtime.catalog))
         with self._watching_calls(), contextlib.suppress(RunLost):
             await asyncio.create_task(work, context=context_for(run_context(run)))
         if slot.has_crashed:

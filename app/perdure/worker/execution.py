@@ -1,14 +1,10 @@
 """Takes a claimed run as far as it can go, and lets go of it in one commit."""
 
 import logging
-from collections.abc import Awaitable, Callable
 from functools import partial
 
 from perdure.db.transaction import Transaction
-from perdure.drivers.agent.graph import in_graph
 from perdure.drivers.agent.loop import AgentLoop
-from perdure.drivers.checkpoints import Checkpoints
-from perdure.drivers.graph.running import run_graph
 from perdure.drivers.rollback import run_rollback
 from perdure.drivers.workflow.running import run_workflow
 from perdure.log_context import RunContext, current_run
@@ -25,6 +21,7 @@ from perdure.steps.claim import Claim
 from perdure.steps.hooks import Services
 from perdure.steps.stops import Park, Stop
 from perdure.tenants.limits import get_limits
+from perdure.worker.graphs import Graphs
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +38,7 @@ def run_context(run: RunRow) -> RunContext:
     return context
 
 
-async def execute(services: Services, checkpoints: Checkpoints, claim: Claim, binding: Binding) -> None:
+async def execute(services: Services, graphs: Graphs, claim: Claim, binding: Binding) -> None:
     """Raises `RunLost` if the run stopped being this worker's."""
     run, engine = claim.run, None
     observer = Observer(run, binding.tools, services.catalog.models.provider_of)
@@ -52,7 +49,7 @@ async def execute(services: Services, checkpoints: Checkpoints, claim: Claim, bi
         if context := current_run.get():
             context.redacted = engine.contexts.secrets.redacted
         engine.recorder.emit("run.started", attempt=run.attempt)
-        stop = await _drive(services, checkpoints, engine)
+        stop = await _drive(services, graphs, engine)
         observer.committed(await _let_go(services, engine, stop))
         if isinstance(stop, Ending):
             observer.ended(stop, claim.database.now, binding.model_spec.model)
@@ -67,28 +64,15 @@ async def execute(services: Services, checkpoints: Checkpoints, claim: Claim, bi
             engine.recorder.close()
 
 
-async def _drive(services: Services, checkpoints: Checkpoints, engine: Engine) -> Stop:
+async def _drive(services: Services, graphs: Graphs, engine: Engine) -> Stop:
     if engine.claim.run.rollback_of:
         return await engine.steps.drive(run_rollback(engine.steps, engine.recorder), runs_users_code=True)
     if workflow := engine.binding.spec.workflow and engine.binding.code.workflow:
         return await engine.steps.drive(run_workflow(engine, workflow), runs_users_code=True)
     if engine.binding.spec.graph:
-        current = services.catalog.agents[engine.claim.run.agent].definition
-        return await engine.steps.drive(run_graph(engine, checkpoints, current), runs_users_code=True)
+        return await graphs.drive_graph(engine, services.catalog.agents[engine.claim.run.agent].definition)
     loop = AgentLoop(engine, services.catalog, services.features)
-    return await _drive_loop(engine.claim.run, checkpoints, lambda: engine.steps.drive(loop.run()))
-
-
-async def _drive_loop(run: RunRow, checkpoints: Checkpoints, drive: Callable[[], Awaitable[Stop]]) -> Stop:
-    """A run enters its graph when it first pauses. Until then, there is no checkpoint to load or to save."""
-    if run.checkpoint_id:
-        return await in_graph(run, checkpoints, drive)
-    stop = await drive()
-
-    async def paused() -> Stop:
-        return stop
-
-    return stop if isinstance(stop, Ending) else await in_graph(run, checkpoints, paused)
+    return await graphs.drive_loop(engine.claim.run, lambda: engine.steps.drive(loop.run()))
 
 
 async def _let_go(services: Services, engine: Engine, stop: Stop) -> Commit:

@@ -10,7 +10,6 @@ from functools import partial
 
 from perdure.background.supervisor import Duty, supervise
 from perdure.db.epochs import Loss
-from perdure.drivers.checkpoints import Checkpoints
 from perdure.errors import NotFound, Unavailable
 from perdure.log_context import context_for
 from perdure.monitoring import redaction, tracing
@@ -27,6 +26,7 @@ from perdure.steps.hooks import Services
 from perdure.worker.claiming import Claimer, is_last_chance
 from perdure.worker.event_log import EventLog
 from perdure.worker.execution import execute, run_context
+from perdure.worker.graphs import Graphs
 from perdure.worker.isolation import for_each
 from perdure.worker.lease import Lease
 from perdure.worker.slot import RunKey, Slot
@@ -48,7 +48,7 @@ class Worker:
         """With `only`, a tenant and a top-level run's id, it takes nothing but that run and its sub-agents."""
         self._services, self._database = services, services.database
         self._queue, self._concurrency, self._only = queue, concurrency, only
-        self._checkpoints = Checkpoints(self._database)
+        self._graphs = Graphs(self._database)
         release = release_with(agent.definition.version for agent in services.catalog.agents.values())
         self._lease = Lease(self._database, None if only else queue, concurrency, release, self._on_lease_change)
         self.id = self._lease.worker_id
@@ -163,7 +163,7 @@ class Worker:
             self._lease.stop_renewing()
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(max(0, self._drain_ends - time.monotonic()) + self._closing_seconds * 0.1):
-                    await self._checkpoints.aclose()
+                    await self._graphs.aclose()
 
     async def _finish_event_log(self) -> None:
         if self._event_log:
@@ -282,7 +282,7 @@ class Worker:
                 self.refused[run.version] = str(lacking)
                 await claim.transact(transitions.hand_back, Commit(run), run.checkpoint_id)
             else:
-                await execute(services, self._checkpoints, claim, binding)
+                await execute(services, self._graphs, claim, binding)
 
     def _vacate(self, slot: Slot) -> None:
         del self._slots[slot.key]
