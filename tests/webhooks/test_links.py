@@ -64,6 +64,18 @@ async def test_two_approvers_decide_by_link_and_an_edit_is_noticed(engines, rece
     assert (vote["actor"], vote["content"]["roles"]) == ("ann", ["finance"])
 
 
+async def test_the_page_offers_exactly_the_answers_that_would_be_taken(engines, receiver, ledger):
+    notifications = [{"url": receiver.url("/cy", "json"), "approver": "cy"}]
+    shop = SHOP | {"approvals": {"refund": [{"roles": ["finance"]}, {"quorum": 2}]}}
+    api = Api(await engines.start(**shop, settings=SETTINGS, config={"notifications": notifications}))
+    await api.engine.run(call("refund", order="A", amount=5))
+    browser, link = api.anonymous(), await link_of(receiver, "cy")
+    page = await browser.get(link)
+    assert re.findall(r'name="decision" value="(\w+)"', page.text) == ["approve"]
+    assert (await browser.post(link, data={"decision": "reject"})).status_code == 403
+    assert (await browser.post(link, data={"decision": "approve", "shown": shown(page)})).status_code == 303
+
+
 async def test_a_vote_is_withdrawn_by_link(engines, receiver, ledger):
     api = await start(engines, receiver, quorum=2)
     await api.engine.run(call("refund", order="A", amount=5))

@@ -3,8 +3,8 @@
 import base64
 import hashlib
 import json
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from html import escape
 
@@ -14,6 +14,7 @@ from perdure.policy import votes
 from perdure.records import Approval, Choice, StoryLine
 from perdure.runs.wording.changes import changes_text
 from perdure.runs.wording.questions import gate_line, headline
+from perdure.spec.gate import DecisionKind
 from perdure.text import Json, digest
 
 _STYLE = """
@@ -48,7 +49,8 @@ class Visit:
     """Who has the page open, and what came of the form that they sent."""
 
     approver: str
-    why_no_say: str | None = None
+    barred: Mapping[DecisionKind, str] = field(default_factory=dict)
+    """The decisions that they can't make now, each with the reason."""
     refusal: str | None = None
     message: str = ""
     """What they had typed, so that a refusal doesn't lose it."""
@@ -88,8 +90,7 @@ def approval_page(approval: Approval, visit: Visit, status: int = 200) -> HTMLRe
         _arguments("The answer must fit this JSON Schema", schema) if schema else "",
         _listed("Who must approve", map(gate_line, approval.progress) if is_open else ()),
         _story(approval.story),
-        _notice(f"You can't decide this now. {visit.why_no_say}.") if visit.why_no_say else "",
-        _form(approval, visit, has_voted) if is_open and not visit.why_no_say else "",
+        _form(approval, visit, has_voted) if is_open else "",
         f"<h2>Details</h2><dl>{_pairs({name: value for name, value in facts.items() if value})}</dl>",
     ]
     return _page(_heading(approval, has_voted), "\n".join(filter(None, parts)), status)
@@ -151,6 +152,10 @@ def _page(heading: str, body: str, status: int) -> HTMLResponse:
 
 def _form(approval: Approval, visit: Visit, has_voted: bool) -> str:
     choices = [each for each in approval.prompt.choices if each.decision != "edit"]
+    why = next((visit.barred[each.decision] for each in choices if each.decision in visit.barred), None)
+    if not (choices := [each for each in choices if each.decision not in visit.barred]):
+        return _notice(f"You can't decide this now. {why}.")
+    missing = _notice(f"Some answers are not open to you. {why}.") if why else ""
     if has_voted:
         choices = [
             each.model_copy(update={"label": f"Withdraw my vote: {each.label}"})
@@ -159,7 +164,7 @@ def _form(approval: Approval, visit: Visit, has_voted: bool) -> str:
         ]
     needed = next((f", needed for “{each.label}”" for each in choices if each.decision == "respond"), " (optional)")
     return (
-        f'<form method="post">{_shown(approval)}<label for="message">Your message{needed}</label>'
+        f'{missing}<form method="post">{_shown(approval)}<label for="message">Your message{needed}</label>'
         f'<textarea id="message" name="message" rows="2">{escape(visit.message)}</textarea>'
         f'{"".join(map(_button, choices))}<p class="quiet">You decide as {_text(visit.approver)}.</p></form>'
     )

@@ -18,6 +18,7 @@ from perdure.records import Approval
 from perdure.requests import Decision, checked
 from perdure.runs import deciding, reading
 from perdure.runtime import Runtime
+from perdure.spec.gate import DecisionKind
 from perdure.tenants.limits import get_limits
 from perdure.tenants.principal import Principal
 from perdure.text import Json, digest, same_json
@@ -40,7 +41,7 @@ async def open_link(token: str, runtime: Running) -> HTMLResponse:
         who, approval = await _opened(runtime, token)
     except _REFUSALS as error:
         return refusal_page(error.message, response_to(error).status_code)
-    return approval_page(approval, Visit(who.name, await _why_no_say(runtime, who, approval)))
+    return approval_page(approval, Visit(who.name, await _barred(runtime, who, approval)))
 
 
 @router.post("/links/{token}", responses=documented(413) | _RECORDED)
@@ -66,8 +67,7 @@ async def decide_by_link(
             current = await reading.get_approval(runtime.database, who, approval.id)
             if not _is_recorded(current, who, decision, message):
                 why = "It had already ended" if error.code == "already_settled" else error.message
-                no_say = await _why_no_say(runtime, who, current)
-                visit = Visit(who.name, no_say, f"Not recorded. {why}.", message, shown)
+                visit = Visit(who.name, await _barred(runtime, who, current), f"Not recorded. {why}.", message, shown)
                 return approval_page(current, visit, response_to(error).status_code)
     except _REFUSALS as error:
         return refusal_page(error.message, response_to(error).status_code)
@@ -80,15 +80,17 @@ async def _opened(runtime: Runtime, token: str) -> tuple[Principal, Approval]:
     return who, await reading.get_approval(runtime.database, who, approval_id)
 
 
-async def _why_no_say(runtime: Runtime, who: Principal, approval: Approval) -> str | None:
-    """The page offers no button that would only be refused."""
+async def _barred(runtime: Runtime, who: Principal, approval: Approval) -> dict[DecisionKind, str]:
+    """Why each decision would be refused, so that the page offers no button for it."""
+    barred: dict[DecisionKind, str] = {}
     if approval.status == "pending" and not has_voted(approval, who.name):
         people = await directory.read(runtime.database, who.tenant, [approval])
-        try:
-            voters.vote_of(approval, who, "reject", runtime.database.now, people)
-        except (Forbidden, Conflict) as error:
-            return error.message
-    return None
+        for decision in approval.decisions:
+            try:
+                voters.vote_of(approval, who, decision, runtime.database.now, people)
+            except (Forbidden, Conflict) as error:
+                barred[decision] = error.message
+    return barred
 
 
 def _is_recorded(approval: Approval, who: Principal, decision: str, message: str) -> bool:
