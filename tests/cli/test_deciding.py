@@ -44,7 +44,7 @@ def test_a_repeated_write_is_shown_with_every_answer_and_takes_no_edit(perdure, 
     parked = perdure("run", "--prompt", script(*[call("refund", order="A", amount=5)] * 2), status=3)
     commands = offered(parked.stdout)
     assert list(commands) == ["respond", "reject", "approve"]
-    assert "already made" in parked.stdout and "--approve" not in parked.stdout
+    assert "repeat an earlier call" in parked.stdout and "--approve" not in parked.stdout
     assert "takes only" in perdure.refuses("approvals", "edit", commands["reject"][2], "--set", "amount=6")
     assert "Not run again" in perdure(*commands["reject"]).stdout
     assert deployment.ledger.count("refund") == 1

@@ -131,7 +131,7 @@ async def test_the_csv_calls_no_answer_a_rejection(engines):
     await api.engine.ended(run.id)
     text = (await (await api.client()).get("/v1/audit/export?format=csv")).content.decode("utf-8-sig")
     assert [(row["outcome"], row["story"]) for row in csv.DictReader(io.StringIO(text))] == [
-        ("Outcome unknown", "It was not known whether main's call of wire had taken effect."),
+        ("Outcome unknown", "main's call of wire had an unknown outcome."),
         ("It happened", "ann said that it happened."),
         ("It happened", ""),
     ]

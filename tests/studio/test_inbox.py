@@ -193,6 +193,7 @@ def test_an_unknown_outcome_and_a_question_are_put_in_plain_words(page, tenant, 
     card.get_by_label("What you found").fill("Booking 77")
     button(card, "Confirm: It happened").click()
     assert json.loads(tenant.api.ended(cut_off)["output"]) == ["Booking 77"]
+    expect(card.get_by_text("before you answer")).to_be_hidden()
 
     expect(card_of(page, question).get_by_role("heading")).to_have_text("Gift wrap?")
     button(card_of(page, question), "No").click()

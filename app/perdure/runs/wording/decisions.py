@@ -170,7 +170,7 @@ def vote_texts(ballot: Ballot) -> list[str]:
 def request_text(kind: str, agent: str, tool: str | None) -> str:
     asks = {
         "input": f"{agent} asked a question.",
-        "unknown_outcome": f"It was not known whether {agent}'s call of {tool} had taken effect.",
+        "unknown_outcome": f"{agent}'s call of {tool} had an unknown outcome.",
         "repeated_write": f"{agent} asked to call {tool} again.",
         "changed_tool": f"{agent} asked to call {tool}, which had changed since it first asked.",
     }

@@ -302,6 +302,7 @@ export class ApprovalCard {
     try {
       const approval = await post("approvals/{approval_id}/decision", { ...view, ...body }, this.#params);
       this.#form = null;
+      this.element.classList.add("answered");
       this.#accept(approval);
       if (body.decision === "edit" && this.approval.votes.length === approval.votes.length)
         steadily(() => this.#review(null));

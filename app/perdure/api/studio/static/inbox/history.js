@@ -14,7 +14,7 @@ import { storyView } from "./progress.js";
 
 /** @type {Filter[]} */
 const FILTERS = [
-  { name: "q", label: "Search", placeholder: "Amount, name…" },
+  { name: "q", label: "Search", placeholder: "Any word" },
   {
     name: "show",
     label: "Show",

@@ -13,7 +13,7 @@ const IDS_AT_ONCE = 100;
 const CLOCK_MS = 30_000;
 /** @type {Filter[]} */
 const FILTERS = [
-  { name: "q", label: "Search", placeholder: "Amount, name…" },
+  { name: "q", label: "Search", placeholder: "Any word" },
   {
     name: "order",
     label: "Order",
