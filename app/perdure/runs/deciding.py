@@ -133,6 +133,8 @@ async def require_restartable(reader: Reader, run: RunRow) -> None:
     if FORKED in run.options:
         fork_id = run.options[FORKED][-1]
         raise Conflict(f"Run {run.id} has been forked. Go on with its fork {fork_id}, or fork it again", code="forked")
+    if run.error and run.error["code"] == "too_many_steps":  # a resume renews every other limit, but not this one
+        raise Conflict(f"Run {run.id} would fail again at the most steps that a run may have", code="not_resumable")
     if run.family_id:
         families.require_whole(await families.members(reader, run.tenant, run.family_id))
     latest = await sessions.latest(reader, run)

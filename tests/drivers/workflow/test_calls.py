@@ -9,7 +9,10 @@ from langgraph.graph import START, MessagesState, StateGraph
 from pydantic import BaseModel
 
 from perdure import Agent, ConfigError, Deny, flow, tool
+from perdure.errors import Conflict
 from perdure.requests import SignalRequest
+from perdure.runs import deciding
+from perdure.runs.actions import get_actions
 from perdure.runs.signals import send_signal
 from perdure.steps import engine as step_engine
 from tests.drivers.workflow.books import DECLINED, LOST
@@ -221,6 +224,9 @@ async def test_a_run_is_refused_past_its_limit_of_steps(start, monkeypatch):
     engine = await start(workflow)
     run = await engine.run(input={})
     assert (run.error.code, len(await engine.steps(run.id))) == ("too_many_steps", 20)
+    assert (await get_actions(engine.database, OPS, run.id)).retry.code == "not_resumable"
+    with pytest.raises(Conflict, match="would fail again"):
+        await engine.database.transact(deciding.retry, OPS, run.id)
 
 
 async def test_flow_outside_a_run_says_where_it_works():
