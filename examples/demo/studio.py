@@ -6,6 +6,7 @@ import json
 import os
 import random
 import re
+import secrets
 import signal
 import sqlite3
 import subprocess
@@ -56,6 +57,7 @@ def fill(api: httpx.Client) -> None:
     (payment,) = ask("Pay Example Ceramics' open invoices.", agent="billing")
     post(f"approvals/{payment['approvals'][0]['id']}/decision", {"decision": "approve"}, treasury)
     ask("My teapot arrived in pieces. Can I have a refund for order A-1042?")
+    ask(*["Report on this week's orders."] * 6, agent="analyst")
     post("memories", {"user_id": "customer-20", "text": "Wants parcels left with the neighbour at number 12."})
     lines = [json.dumps(dict(zip(("type", "skill", "learning", "context"), each, strict=True))) for each in SIGNALS]
     api.post("/v1/improvements/import", content="\n".join(lines)).raise_for_status()
@@ -81,6 +83,7 @@ def invent_past_usage(database: Path, tenant: str) -> None:
 def serve(database: Path, port: int, browse: bool) -> int:
     environment = {name: value for name, value in os.environ.items() if not name.startswith("PERDURE_")}
     environment["PERDURE_DATABASE_URL"] = f"sqlite:///{database}"
+    operator_key = environment["PERDURE_OPERATOR_KEY"] = secrets.token_hex(16)
     command = [sys.executable, "-m", "perdure.cli", "serve", "--studio", "--config", str(CONFIG), "--port", str(port)]
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as server:
         try:
@@ -97,6 +100,7 @@ def serve(database: Path, port: int, browse: bool) -> int:
             invent_past_usage(database, "default")
             print(f"\nStudio is open, on made-up data, until Ctrl-C:\n\n    {url}#key={code}\n", flush=True)
             print(f"The link works once. To sign in again, paste this key: {key}\n", flush=True)
+            print(f"To compare variants, open {url}variants with the operator's key: {operator_key}\n", flush=True)
             if browse:
                 webbrowser.open(f"{url}#key={code}")
             return server.wait()

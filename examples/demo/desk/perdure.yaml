@@ -28,3 +28,5 @@ agents:
     model: python/scripts:analyst
     system_prompt: You report on sales.
     tools: [sales_report]
+    variants:
+      terse: {system_prompt: You report on sales in few words., weight: 50}

@@ -33,7 +33,15 @@ async def book_pickup(order: str, day: str) -> str:
     return "Booked"
 
 
-@tool(tags=["payments"], summary=lambda order, amount: f"Refund €{amount:,.2f} on order {order}")
+async def reverse_refund(order: str, amount: float) -> str:
+    return f"Took back €{amount:,.2f} on order {order}."
+
+
+@tool(
+    tags=["payments"],
+    summary=lambda order, amount: f"Refund €{amount:,.2f} on order {order}",
+    compensate=reverse_refund,
+)
 async def refund(order: str, amount: float, reason: Literal["damaged", "late", "goodwill"], note: str = "") -> str:
     """Give a customer their money back.
 
