@@ -122,6 +122,18 @@ def test_nothing_handwritten_is_lost_and_typed_text_stays_a_value(page, visit, t
         assert len(body_of(tenant.api.post(f"{SETTINGS}/test", json=call))["gates"]) == gates
 
 
+def test_a_gap_and_an_exception_are_told_and_any_stays_any(page, visit, tenant):
+    tiers = [{"when": "args.amount < 500 || args.amount > 9000"}, MANAGER]
+    put(tenant, approvals={"refund": tiers, "shop": True})
+    visit(RULES)
+    expect(page.get_by_role("region", name="refund")).to_contain_text("amount is exactly 500 is neither under nor over")
+    expect(page.get_by_role("region", name="shop")).to_contain_text("Not for refund, whose own tiers")
+    button(page, "Edit tier 1 of refund").click()
+    for mode in ("always", "cel"):
+        page.get_by_label("Applies").select_option(mode)
+    expect(page.get_by_label("CEL expression", exact=True)).to_have_value(tiers[0]["when"])
+
+
 def test_an_admin_does_not_overwrite_anothers_change(page, visit, tenant):
     page.tolerated.append("412")
     put(tenant, approvals={"refund": [MANAGER]})

@@ -42,7 +42,7 @@ export function conditionForm(when, schema, vars, isNew) {
   const another = h("button.small", { type: "button", onclick: () => addRow().focus() }, "Add a condition");
   const simple = h("div.comparisons", rowList, h("div", another));
   const written = field("CEL expression", cel, "Such as args.amount > 500 && size(args.items) > 3");
-  let lastMode = mode.value;
+  let any = mode.value === "any";
   let generated = "";
 
   function addRow(comparison) {
@@ -58,14 +58,15 @@ export function conditionForm(when, schema, vars, isNew) {
     return row;
   }
 
-  const fromRows = () => toCel({ comparisons: rows.map((row) => row.read()), any: lastMode === "any" });
+  const fromRows = () => toCel({ comparisons: rows.map((row) => row.read()), any });
 
   function switchMode() {
     const isSimple = ["all", "any"].includes(mode.value);
     const isUnwritten = mode.value === "cel" && cel.value === generated;
     if (isUnwritten && rows.every((row) => row.isComplete())) cel.value = generated = fromRows();
     if (isSimple && !rows.length) addRow();
-    [simple.hidden, written.hidden, lastMode] = [!isSimple, mode.value !== "cel", mode.value];
+    if (isSimple) any = mode.value === "any";
+    [simple.hidden, written.hidden] = [!isSimple, mode.value !== "cel"];
   }
 
   if (isShown) given.comparisons.forEach(addRow);

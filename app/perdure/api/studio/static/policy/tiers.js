@@ -5,6 +5,7 @@ import { may } from "../lib/identity.js";
 import { own } from "../lib/json.js";
 import { field, select } from "../ui/controls.js";
 import { notice } from "../ui/states.js";
+import { fromCel, labelOf } from "./conditions.js";
 import { isLifted, listed, tiersOf } from "./settings.js";
 import { openTierForm } from "./tier-form.js";
 import { openTrial } from "./trial.js";
@@ -119,7 +120,8 @@ function ruleCard(editor, rule, tool) {
     !tiers.length && !tool?.gates.length && !tool?.prohibited && "Its calls need no approval.",
     covered?.length === 0 && "The agent has no such tool now. Remove these tiers before you save another change.",
   ].filter(Boolean);
-  const about = tool ? tool.description.split("\n")[0] : covered?.length > 0 && `For ${covered.join(", ")}.`;
+  const about =
+    rule === tool?.name ? tool.description.split("\n")[0] : covered?.length > 0 && coverage(editor, covered);
   return h(
     "section.card.flush",
     { "aria-labelledby": id },
@@ -136,11 +138,42 @@ function ruleCard(editor, rule, tool) {
     h(
       "ul.rows",
       tiers.map(ownRow),
+      gaps(tiers),
       tool?.gates.map(fixedRow),
       notes.map((note) => h("li.item", h("p.hint", note))),
       tool?.also_started_as.map((agent) => h("li.item", directStart(agent, tiers.length > 0))),
     ),
   );
+}
+
+/**
+ * A plugin's rule does not reach a tool that has a rule of its own.
+ * @param {Editor} editor
+ */
+function coverage({ draft, options }, covered) {
+  const apart = options.tools
+    .filter((tool) => covered.includes(tool.name) && Object.hasOwn(draft.settings.approvals, ruleOf(tool, options)))
+    .map((tool) => tool.name);
+  const reached = covered.filter((name) => !apart.includes(name));
+  const exception = apart.length ? ` Not for ${apart.join(", ")}, whose own tiers replace these.` : "";
+  return `${reached.length ? `For ${reached.join(", ")}.` : ""}${exception}`;
+}
+
+/** "Under 500" and "over 500" look as if they met, and leave out 500. */
+function gaps(tiers) {
+  const comparisons = tiers.flatMap((tier) => fromCel(tier.when)?.comparisons ?? []);
+  const bounds = (...tests) =>
+    comparisons
+      .filter(({ test }) => tests.includes(test))
+      .map(({ subject, values }) => ({ subject, value: values[0] }));
+  const isAmong = (list, { subject, value }) =>
+    list.some((each) => each.subject === subject && (each.value === value || Number(each.value) === Number(value)));
+  const open = bounds("under").filter(
+    (bound) => isAmong(bounds("over"), bound) && !isAmong(bounds("least", "most", "is"), bound),
+  );
+  const words = ({ subject, value }) =>
+    `A call whose ${labelOf(subject)} is exactly ${value} is neither under nor over it. To cover it, use “is at most” or “is at least”.`;
+  return [...new Set(open.map(words))].map((text) => h("li.item", notice("warning", text)));
 }
 
 function directStart(agent, hasTiers) {

@@ -95,11 +95,9 @@ function outcome({ gates, prohibited }, tool) {
   const showsStage = gates.some((gate) => stageOf(gate) > 1);
   const isOperators = (gate) => tool.gates.some((other) => other.set_by === "operator" && equal(other.gate, gate));
   const row = (gate) => h("li", gateView(gate, { showsStage, tag: isOperators(gate) && "Set by the operator" }));
+  const all = gates.length > 2 ? `all ${gates.length}` : "both";
   return [
-    h(
-      "p",
-      h("strong", gates.length > 1 ? `It waits until all ${gates.length} of these are met.` : "It waits for this."),
-    ),
+    h("p", h("strong", gates.length > 1 ? `It waits until ${all} of these are met.` : "It waits for this.")),
     h("ul.policy-changes", gates.toSorted((one, other) => stageOf(one) - stageOf(other)).map(row)),
     gates.some((gate) => gate.when) &&
       h("p.hint", "A tier also applies if its condition can't be worked out, as when the call lacks the value."),
