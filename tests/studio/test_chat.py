@@ -119,6 +119,21 @@ def test_a_message_whose_answer_was_lost_is_not_sent_twice(page, tenant, visit):
     assert len(tenant.api.pages("/v1/runs")) == 1
 
 
+def test_a_message_on_its_way_does_not_follow_to_another_chat(page, tenant, visit):
+    def change_agent_first(route):
+        choose(page, "billing")
+        route.continue_()
+
+    visit("#/chat")
+    choose_clerk(page)
+    page.route("**/v1/runs", change_agent_first, times=1)
+    send(page, script(say("Once")))
+    expect(page.get_by_placeholder("Message billing")).to_have_value("")
+    choose_clerk(page)
+    expect(page.locator(".markdown")).to_have_text("Once")
+    assert len(tenant.api.pages("/v1/runs")) == 1
+
+
 def test_leaving_starts_a_grace_period_that_coming_back_ends(page, tenant, visit):
     def seconds_left():
         (job,) = tenant.api.pages(f"/v1/runs/{run['id']}/jobs")

@@ -30,8 +30,10 @@ export class Conversation {
    * @param {import("./saved.js").Chat} chat
    * @param {Api["Agent"]} agent
    * @param {Api["Pipeline"]} pipeline
+   * @param {(input: unknown) => boolean} clearDraft It clears whichever composer is shown, and says if there was one.
    */
-  constructor(chat, agent, pipeline, panels, signal) {
+  constructor(chat, agent, pipeline, panels, signal, clearDraft) {
+    this.clearDraft = clearDraft;
     this.chat = chat;
     this.agent = agent;
     this.pipeline = pipeline;
@@ -178,10 +180,11 @@ export class Conversation {
       if (!error.isPassing) save({ unconfirmed: null });
       throw error;
     });
+    // The draft follows the person to another chat, where it must not wait to be sent a second time.
+    if (this.clearDraft(typed) && saved().unconfirmed?.key === request.key) save({ unconfirmed: null });
     if (this.signal.aborted) return;
     if (saved().spokenIn?.session_id !== run.session_id) tellSession("leave");
-    save({ unconfirmed: null, spokenIn: this.chat });
-    this.composer.clear(typed);
+    save({ spokenIn: this.chat });
     put(this.#state);
     this.#add([run]);
     this.follower.keepUp({ always: true });

@@ -31,6 +31,12 @@ export async function show(place) {
     { onchange: () => goTo(latestWith(picker.value)) },
   );
   let current = new AbortController();
+  let composer;
+
+  function clearDraft(input) {
+    if (!place.signal.aborted) composer.clear(input);
+    return !place.signal.aborted;
+  }
 
   /** @param {import("./saved.js").Chat} wanted */
   function open(wanted) {
@@ -51,7 +57,9 @@ export async function show(place) {
       pipeline,
       panels,
       AbortSignal.any([place.signal, current.signal]),
+      clearDraft,
     );
+    composer = conversation.composer;
     const isGone = wanted.agent !== agent.name;
     put(
       panes,
