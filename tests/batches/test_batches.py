@@ -8,6 +8,7 @@ from sqlalchemy import update
 
 from perdure import Agent, faults
 from perdure.batches import jobs as batch_jobs
+from perdure.batches import service
 from perdure.db.tables.jobs import jobs
 from perdure.retention.service import Eraser
 from perdure.runs import ending
@@ -101,6 +102,34 @@ async def test_a_batch_retries_what_it_can_and_says_why_it_skipped_the_rest(api)
     assert (await client.read("/v1/batches"))["data"] == [batch]
     [entry] = (await client.read("/v1/audit", type="batch.started"))["data"]
     assert (entry["actor"], entry["content"]["batch_id"], entry["content"]["matched"]) == ("ops", batch["id"], 6)
+
+
+async def test_a_batch_keeps_to_what_its_dry_run_counted(api):
+    client, request = await api.client(), {"action": "retry", "filter": {"q": "okapi"}}
+    [shown], late = await cancelled(api, 1), await api.engine.submit(say("okapi"))
+    dry = body_of(await client.post("/v1/batches", json=request | {"dry_run": True}))
+    await api.engine.cancel(late.id)
+    await cancelled(api, 1)
+    started = body_of(await client.post("/v1/batches", json=request | {"as_of": dry["created_at"]}), 201)
+    assert (started["matched"], started["eligible"]) == (dry["matched"], dry["eligible"]) == (2, 1)
+    async with api.runtime.working():
+        assert counts(await when(client, f"/v1/batches/{started['id']}")) == ("completed", 2, 1, {"ended_later": 1})
+        await api.engine.ended(shown.id)
+    assert await statuses(client) == {"completed": 1, "cancelled": 2}
+
+
+async def test_batches_are_searched_page_by_page(api, monkeypatch):
+    monkeypatch.setattr(service, "_SEARCHED_AT_ONCE", 3)
+    client = await api.client()
+    for number, agent in enumerate(["Émile", "b", "b", "b", "b", "Émile", "Émile"]):
+        await start(client, "cancel" if number else "retry", {"agent": agent, "version": str(number)})
+    found, more = [], {}
+    while more is not None:
+        page = await client.read("/v1/batches", q="éMIL", limit=1, **more)
+        found += [batch["filter"]["version"] for batch in page["data"]]
+        more = page["next_cursor"] and {"cursor": page["next_cursor"]}
+    assert found == ["6", "5", "0"]
+    assert len((await client.read("/v1/batches", action="retry"))["data"]) == 1
 
 
 async def test_a_users_batch_cancels_only_their_runs(api):

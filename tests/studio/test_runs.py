@@ -33,6 +33,9 @@ def test_finding_a_run_and_reading_its_steps(page, tenant, visit, both_widths):
     page.keyboard.press("Escape")
     steps.filter(has_text="refund A-7").click()
     expect(page.locator(".detail:visible, dialog")).to_contain_text("Refunded €84.50 on order A-7.")
+    page.keyboard.press("Escape")
+    button(page, "Roll back…").click()
+    expect(page.get_by_role("list", name="Will be undone")).to_contain_text("refund step 2 of a sub-agent")
 
 
 def test_cancel_and_resume(page, tenant, visit):
@@ -149,6 +152,20 @@ def test_resume_is_offered_only_where_it_can_work(page, tenant, visit):
     expect(page.get_by_role("link", name=later["id"])).to_be_visible()
 
 
+def test_a_fork_whose_answer_was_lost_is_not_started_twice(page, tenant, visit):
+    run = tenant.api.ended(tenant.play(say("Done")))
+    page.tolerated.append("ERR_FAILED")
+    visit(f"#/runs/{run['id']}")
+    button(page, "Fork…").press("Enter")
+    page.route("**/fork", lambda route: (route.fetch(), route.abort()), times=1)
+    expect(button(page, "Start the fork")).to_be_enabled()
+    button(page, "Start the fork").press("Enter")
+    expect(page.get_by_role("dialog").get_by_role("alert")).not_to_be_empty()
+    button(page, "Start the fork").dblclick()
+    expect(page.locator(".notices")).to_contain_text("This is a fork")
+    assert len(tenant.api.get("/v1/runs").json()["data"]) == 2
+
+
 def test_forking_from_a_step_with_another_result(page, tenant, visit):
     run = tenant.api.ended(tenant.play(call("lookup", order="A")))
     visit(f"#/runs/{run['id']}")
@@ -227,8 +244,31 @@ def test_searching_and_then_retrying_or_cancelling_all_that_match(page, tenant, 
     expect(page.locator("a.run-row")).to_have_count(3)
     assert_usable(page)
     button(page, "Retry all…").click()
+    expect(page.get_by_role("dialog")).to_contain_text("cancelled on purpose are retried too")
     button(page, "Retry 3 runs").click()
     for run in teapots:
         until(lambda run=run: tenant.api.run(run)["status"] == "completed", "the retry")
     page.get_by_role("link", name="Batches").click()
     expect(page.locator(".batch")).to_contain_text(["3 of 3 runs retried", "3 of 4 runs cancelled"])
+    page.get_by_label("Search").fill("ANN cancel")
+    expect(page.locator(".batch")).to_have_count(1)
+    expect(page.locator(".batch")).to_contain_text("Cancel all")
+    expect(page.locator(".total")).to_have_text("1 batch")
+
+
+def test_by_keyboard_a_batch_asks_again_if_more_runs_have_come_to_match(page, tenant, visit):
+    (resumed, _), (waiting, _) = (tenant.asks("refund", order=order, amount=1) for order in "AB")
+    tenant.api.cancel(resumed)
+    visit("#/runs?agent=clerk")
+    button(page, "Cancel all…").press("Enter")
+    expect(button(page, "Close")).to_be_focused()
+    page.keyboard.press("Tab")
+    expect(button(page, "Cancel 1 run")).to_be_focused()
+    tenant.api.resume(resumed)
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("dialog").get_by_role("alert")).to_contain_text("More runs match")
+    expect(button(page, "Cancel 2 runs")).to_be_focused()
+    assert tenant.api.run(waiting)["status"] == "waiting"
+    page.keyboard.press("Enter")
+    expect(page.locator(".batch")).to_contain_text("2 of 2 runs cancelled")
+    expect(button(page, "Cancel all…")).to_be_focused()

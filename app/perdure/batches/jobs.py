@@ -7,14 +7,14 @@ where it stopped, and acts on no run twice.
 import asyncio
 import time
 from collections import Counter
-from datetime import timedelta
+from datetime import datetime
 
 from sqlalchemy import func, select
 
 from perdure.background.jobs import Attempt, Handler
 from perdure.batches import store
 from perdure.batches.records import APPLIES_TO
-from perdure.batches.service import JOB_KIND
+from perdure.batches.service import JOB_KIND, started_by
 from perdure.db.paging import cursor_after, newest_first
 from perdure.db.scope import Scope
 from perdure.db.tables.batches import batches
@@ -55,8 +55,8 @@ async def _work(attempt: Attempt) -> Result:
     user_id = batch["user_id"] if batch["limited_to_user"] else None
     who = Principal(job.tenant, batch["created_by"], frozenset({"runner"}), user_id)
     only, cursor = RunFilter.model_validate(batch["filter"]), job.payload.get("cursor")
-    until = batch["created_at"] + timedelta(microseconds=1)  # runs that are started later are not the batch's
-    search = Search(who.scope, only.model_copy(update={"until": min(only.until or until, until)}), batch["queue"])
+    batch["as_of"] = datetime.fromisoformat(job.payload["as_of"]) if "as_of" in job.payload else batch["created_at"]
+    search = Search(who.scope, started_by(only, batch["as_of"]), batch["queue"])
     query = await search.page(database, runs.c["id", "created_at"], PAGE, cursor)
     found, more = await newest_first(database, runs, query, PAGE, cursor)
     try:
@@ -111,7 +111,7 @@ async def _act(tx: Transaction, who: Principal, batch: Json, run_id: str) -> str
     if batch["action"] == "cancel":
         await ending.cancel(tx, who, run_id)
         return None
-    if run.finished_at and run.finished_at > batch["created_at"]:  # someone may just have cancelled it on purpose
+    if run.finished_at and run.finished_at > batch["as_of"]:  # someone may just have cancelled it on purpose
         return "ended_later"
     limits.require_active()
     try:

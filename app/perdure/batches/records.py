@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field, StrictBool, field_validator
 
 from perdure.records import Record, RunStatus
 from perdure.requests import Request
-from perdure.runs.search import RunFilter
+from perdure.runs.search import Moment, RunFilter
 from perdure.text import Json
 
 Action = Literal["retry", "cancel"]
@@ -36,6 +36,9 @@ class BatchRequest(Request):
     """The run list's filters. At least one is needed."""
     dry_run: StrictBool = False
     """Only count the runs."""
+    as_of: Moment | None = None
+    """The `created_at` of a dry run. Runs that have started since are left out, and so are those that have failed or
+    been cancelled since."""
 
     @field_validator("filter")
     @classmethod

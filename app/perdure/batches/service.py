@@ -1,13 +1,14 @@
 """Starts, reads and cancels batches. With a `queue`, each function reaches only one library agent's."""
 
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 
-from sqlalchemy import func, insert, select
+from sqlalchemy import ColumnElement, func, insert, select
 
 from perdure.batches import store
-from perdure.batches.records import APPLIES_TO, Batch, BatchRequest, without_free_text
+from perdure.batches.records import APPLIES_TO, Action, Batch, BatchRequest, without_free_text
 from perdure.db.database import Database
-from perdure.db.paging import DEFAULT_LIMIT, newest_first
+from perdure.db.paging import DEFAULT_LIMIT, checked_limit, cursor_after, newest_first
 from perdure.db.scope import Scope
 from perdure.db.tables.batches import batches
 from perdure.db.tables.runs import runs
@@ -24,6 +25,7 @@ from perdure.text import Json
 
 JOB_KIND = "batch"
 _SERVICE_QUEUE = "default"
+_SEARCHED_AT_ONCE = 100
 
 
 def operator(name: str = "operator") -> Principal:
@@ -72,9 +74,19 @@ def _filter(request: BatchRequest) -> Json:
     return request.filter.model_dump(mode="json", exclude_none=True)
 
 
+def started_by(only: RunFilter, moment: datetime) -> RunFilter:
+    """Narrow the filter to the runs that existed at that moment."""
+    until = moment + timedelta(microseconds=1)
+    return only.model_copy(update={"until": min(only.until or until, until)})
+
+
 async def _count(reader: Reader, who: Principal, request: BatchRequest, queue: str | None) -> _Part:
-    eligible = func.count().filter(runs.c.status.in_(APPLIES_TO[request.action]))
-    query = Search(who.scope, request.filter, queue).select(func.count().label("matched"), eligible.label("eligible"))
+    applies: ColumnElement[bool] = runs.c.status.in_(APPLIES_TO[request.action])
+    if request.as_of and request.action == "retry":
+        applies &= runs.c.finished_at <= request.as_of
+    only = started_by(request.filter, request.as_of) if request.as_of else request.filter
+    eligible = func.count().filter(applies)
+    query = Search(who.scope, only, queue).select(func.count().label("matched"), eligible.label("eligible"))
     user_id = None if request.dry_run else who.user_id or await _aimed_at(reader, who.scope, request.filter)
     return _Part(who, user_id=user_id, **await reader.one(query))
 
@@ -107,9 +119,10 @@ async def _create(
         await tx.execute(insert(batches), row | {"tenant": OPERATOR, "user_id": None, "filter": None})
     else:
         await ensure_tenant(tx, who.tenant)
+    payload = {"batch": batch_id} | ({"as_of": min(request.as_of, tx.now).isoformat()} if request.as_of else {})
     for part in parts:
         tenant, counts = part.who.tenant, {"matched": part.matched, "eligible": part.eligible}
-        job_id = await jobs.enqueue_standalone(tx, tenant, queue or _SERVICE_QUEUE, JOB_KIND, {"batch": batch_id})
+        job_id = await jobs.enqueue_standalone(tx, tenant, queue or _SERVICE_QUEUE, JOB_KIND, payload)
         await tx.execute(insert(batches), row | counts | {"tenant": tenant, "job_id": job_id, "user_id": part.user_id})
         content = {"batch_id": batch_id, "action": request.action, "filter": without_free_text(row["filter"]), **counts}
         await audit.record_change(tx, part.who, "batch.started", content, user_id=part.user_id)
@@ -122,12 +135,35 @@ async def get_batch(reader: Reader, who: Principal, batch_id: str, queue: str | 
 
 
 async def list_batches(
-    reader: Reader, who: Principal, limit: int = DEFAULT_LIMIT, cursor: str | None = None, queue: str | None = None
+    reader: Reader,
+    who: Principal,
+    limit: int = DEFAULT_LIMIT,
+    cursor: str | None = None,
+    queue: str | None = None,
+    *,
+    q: str | None = None,
+    action: Action | None = None,
 ) -> Page[Batch]:
     """Newest first."""
     who.require("read")
-    found, next_cursor = await newest_first(reader, batches, store.visible(who.scope, queue), limit, cursor)
-    return Page(data=[await store.shown(reader, row) for row in found], next_cursor=next_cursor)
+    query = store.visible(who.scope, queue)
+    query = query.where(batches.c.action == action) if action else query
+    words = (q or "").casefold().split()
+    size = max(checked_limit(limit), _SEARCHED_AT_ONCE) if words else limit
+    found: list[Json] = []
+    # A tenant has few batches, so they are searched here, where case is folded alike for both databases.
+    while True:
+        page, cursor = await newest_first(reader, batches, query, size, cursor)
+        found += [row for row in page if all(word in _searched_text(row) for word in words)]
+        if len(found) >= limit or not cursor:
+            break
+    next_cursor = cursor_after(found[limit - 1]) if len(found) > limit else cursor
+    return Page(data=[await store.shown(reader, row) for row in found[:limit]], next_cursor=next_cursor)
+
+
+def _searched_text(row: Json) -> str:
+    values = (row["filter"] or {}).values()
+    return " ".join(map(str, [row["id"], row["action"], row["created_by"], *values])).casefold()
 
 
 async def cancel(tx: Transaction, who: Principal, batch_id: str, queue: str | None = None) -> Batch:

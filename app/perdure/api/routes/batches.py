@@ -1,12 +1,14 @@
 """Retry or cancel every run that matches a filter."""
 
-from fastapi import Request, Response
+from typing import Annotated
+
+from fastapi import Query, Request, Response
 
 from perdure.api.dependencies import Caller, Cursor, Limit, Running
 from perdure.api.errors import documented
 from perdure.api.routing import api_router
 from perdure.batches import service
-from perdure.batches.records import Batch, BatchRequest
+from perdure.batches.records import Action, Batch, BatchRequest
 from perdure.db.paging import DEFAULT_LIMIT
 from perdure.records import Page
 
@@ -33,10 +35,17 @@ async def create_batch(
 
 @router.get("/batches")
 async def list_batches(
-    who: Caller, runtime: Running, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None
+    who: Caller,
+    runtime: Running,
+    limit: Limit = DEFAULT_LIMIT,
+    cursor: Cursor = None,
+    q: Annotated[
+        str | None, Query(max_length=200, description="Parts of its id, its action, who started it or its filter.")
+    ] = None,
+    action: Action | None = None,
 ) -> Page[Batch]:
     """Newest first."""
-    return await service.list_batches(runtime.database, who, limit, cursor)
+    return await service.list_batches(runtime.database, who, limit, cursor, q=q, action=action)
 
 
 @router.get("/batches/{batch_id}", responses=documented(404))

@@ -1,36 +1,17 @@
-// Retrying or cancelling every run that matches the list's filters: the preview, and each batch's progress.
+// Batches, each with its progress: those under way above the list of runs, and all of them on their own page.
 import { get, post } from "../lib/api.js";
 import { h, put } from "../lib/dom.js";
 import { count, moment, plural, sentence } from "../lib/format.js";
 import { may } from "../lib/identity.js";
 import { asText, isObject } from "../lib/json.js";
-import { changed } from "../lib/live.js";
-import { action, badge, form, heading } from "../ui/controls.js";
-import { openDialog } from "../ui/dialog.js";
+import { action, badge, heading } from "../ui/controls.js";
 import { list } from "../ui/list.js";
 import { empty, notice } from "../ui/states.js";
 import { when } from "../ui/values.js";
 
 export const BATCHES = "#/runs/-/batches";
 const RECENT = 10;
-const WORDS = {
-  retry: {
-    verb: "Retry",
-    done: "retried",
-    eligible: "has failed or been cancelled",
-    others: "not failed or cancelled",
-    effect:
-      "Each goes on from its last finished step. One that can't be resumed is skipped, and no approval is settled.",
-  },
-  cancel: {
-    verb: "Cancel",
-    done: "cancelled",
-    eligible: "is still under way",
-    others: "already ended",
-    effect:
-      "Each stops with its sub-agents, and its approvals are withdrawn. What it has done stays done, unless its agent rolls back on a cancel.",
-  },
-};
+export const VERBS = { retry: { verb: "Retry", done: "retried" }, cancel: { verb: "Cancel", done: "cancelled" } };
 const FILTERS = {
   q: "words",
   since: "started after",
@@ -40,13 +21,14 @@ const FILTERS = {
   app_id: "app",
 };
 const SKIPPED = {
-  no_longer_matches: "no longer matched",
-  ended_later: "ended after the batch began",
+  no_longer_matches: "that no longer matched",
+  ended_later: "that ended too late to be counted",
   session_moved_on: "whose session has moved on",
   session_busy: "whose session is busy",
+  not_resumable: "with too many steps",
 };
 
-function filterTags(filter) {
+export function filterTags(filter) {
   const pairs = Object.entries(filter ?? {}).flatMap(([name, value]) => {
     if (isObject(value)) return Object.entries(value).map(([key, each]) => [`${name}.${key}`, asText(each)]);
     return [[FILTERS[name] ?? name.replaceAll("_", " "), ["since", "until"].includes(name) ? moment(value) : value]];
@@ -57,51 +39,11 @@ function filterTags(filter) {
   );
 }
 
-/**
- * @param {Api["BatchRequest"]["action"]} what
- * @param {Api["RunFilter"]} filter
- */
-export async function askForBatch(what, filter) {
-  const { verb, done, eligible, effect } = WORDS[what];
-  const title = `${verb} all that match`;
-  const goBack = h("button", { type: "button", onclick: () => dialog.close() }, "Go back");
-  const preview = Object.keys(filter).length ? await post("batches", { action: what, filter, dry_run: true }) : null;
-  const submit = async () => {
-    // Runs that were started after the preview were not among those that the person agreed to.
-    const until =
-      filter.until && Date.parse(filter.until) < Date.parse(preview.created_at) ? filter.until : preview.created_at;
-    await post("batches", { action: what, filter: { ...filter, until } });
-    changed("batches");
-    dialog.close();
-  };
-  const others = preview && preview.matched - preview.eligible;
-  const content = !preview
-    ? [h("p", `Search or filter first, so that the list has only the runs that you want ${done}.`)]
-    : [
-        filterTags(preview.filter),
-        h(
-          "p",
-          h(
-            "strong",
-            preview.eligible
-              ? `Up to ${plural(preview.eligible, "run")} will be ${done}.`
-              : `No run that matches ${eligible}.`,
-          ),
-          preview.eligible > 0 && others > 0 && ` Left alone: ${count(others)} ${WORDS[what].others}.`,
-        ),
-        preview.eligible > 0 && h("p.muted", effect),
-      ];
-  const go =
-    preview?.eligible > 0 &&
-    h(what === "cancel" ? "button.danger" : "button.primary", `${verb} ${plural(preview.eligible, "run")}`);
-  const dialog = openDialog(title, form({ submit }, content, h("div.buttons", go, goBack)));
-}
-
 /** @param {Api["Batch"]} first */
 function batchRow(first) {
   const [status, progress, counts, problem] = [h("span"), h("progress"), h("p", { role: "status" }), h("div")];
   const stop = action("button.small", {}, stopIt, "Stop the batch");
-  const { verb, done } = WORDS[first.action];
+  const { verb, done } = VERBS[first.action];
   const element = h(
     "li.batch",
     h(
@@ -170,10 +112,24 @@ export function batchesView(place) {
   const batches = list(place, {
     route: "batches",
     noun: "batch",
-    count: (text, number) => `${text} ${number === 1 ? "batch" : "batches"}`,
     changes: ["batches"],
+    filters: [
+      { name: "q", label: "Search", placeholder: "Person or filter" },
+      {
+        name: "action",
+        label: "Action",
+        options: [["", "Any"], ...Object.entries(VERBS).map(([name, { verb }]) => [name, verb])],
+      },
+    ],
     row: batchRow,
-    none: () => empty("runs", "No batches yet", "Filter the list of runs, and then retry or cancel all that match."),
+    none: (_, isFiltered) =>
+      isFiltered
+        ? empty(
+            "search",
+            "No batches match",
+            "A batch that has ended no longer has the words, session or metadata that it looked for.",
+          )
+        : empty("runs", "No batches yet", "Filter the list of runs, and then retry or cancel all that match."),
   });
   const trail = h(
     "nav.trail",

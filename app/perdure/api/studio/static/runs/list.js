@@ -7,7 +7,8 @@ import { action, heading } from "../ui/controls.js";
 import { list } from "../ui/list.js";
 import { empty } from "../ui/states.js";
 import { when } from "../ui/values.js";
-import { askForBatch, BATCHES, currentBatches } from "./batches.js";
+import { askForBatch } from "./batch-preview.js";
+import { BATCHES, currentBatches } from "./batches.js";
 import { runLink, statusBadge } from "./standing.js";
 
 const STATUSES = ["queued", "running", "waiting", "completed", "failed", "cancelled"];
@@ -68,8 +69,8 @@ function queryOf({ metadata, ...others }) {
 function none(values, isFiltered) {
   if (/^run_\w+$/.test(values.q ?? ""))
     return empty("search", "That looks like a run's id", runLink(values.q, "Open the run"), ".");
-  if (isFiltered)
-    return empty("search", "No runs match", "Search finds whole words. The other filters must be written exactly.");
+  const advice = values.q ? "Search finds whole words." : "Try fewer filters. What you type in one must match exactly.";
+  if (isFiltered) return empty("search", "No runs match", advice);
   return empty("runs", "No runs yet", "Start one in Chat, or with ", h("code", "POST /v1/runs"), ".");
 }
 

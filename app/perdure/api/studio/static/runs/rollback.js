@@ -23,7 +23,7 @@ export async function askToRollBack(run) {
     form(
       { submit },
       h("p.muted", "A new run undoes the writes, the latest first. This run can't be resumed afterwards."),
-      reportView(preview, "Will be undone", "Won't be undone"),
+      reportView(preview, run.id, "Will be undone", "Won't be undone"),
       left > 0 && notice("warning", `${plural(left, "write")} may be left for you to put right.`),
       h(
         "div.buttons",
@@ -40,29 +40,40 @@ export async function askToRollBack(run) {
  */
 export const reportOf = (run) =>
   run.rollback_of && isObject(run.output)
-    ? reportView(/** @type {Api["RollbackReport"]} */ (run.output), "Undone", "Not undone")
+    ? reportView(/** @type {Api["RollbackReport"]} */ (run.output), run.rollback_of, "Undone", "Not undone")
     : null;
 
 /** @param {Api["RollbackReport"]} report */
-function reportView({ undone, not_undone }, undoneTitle, leftTitle) {
+function reportView({ undone, not_undone }, runId, undoneTitle, leftTitle) {
   if (!undone.length && !not_undone.length) return h("p", "The run made no writes, so there is nothing to undo.");
   const section = (title, writes) =>
     labelled(
       `${title} (${writes.length})`,
-      writes.length ? h("ul.writes", { "aria-label": title }, writes.map(writeView)) : h("p.hint", "None."),
+      writes.length
+        ? h(
+            "ul.writes",
+            { "aria-label": title },
+            writes.map((write) => writeView(write, runId)),
+          )
+        : h("p.hint", "None."),
     );
   return h("div.stack", section(undoneTitle, undone), not_undone.length > 0 && section(leftTitle, not_undone));
 }
 
 /** @param {Api["RollbackWrite"]} write */
-const writeView = (write) =>
+const writeView = (write, runId) =>
   h(
     "li",
     { "data-kind": write.reason ? "wait" : "tool" },
     h(
       "p",
       h("strong", write.tool),
-      h("span.hint", ` step ${write.step}`, !write.reason && [" · with ", h("code", write.compensation)]),
+      h(
+        "span.hint",
+        ` step ${write.step}`,
+        write.run_id !== runId && " of a sub-agent",
+        !write.reason && [" · with ", h("code", write.compensation)],
+      ),
     ),
     Object.keys(write.arguments).length > 0 && valueView(write.arguments),
     write.already_undone && h("p.hint", "It had been undone already."),
