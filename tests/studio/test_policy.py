@@ -89,6 +89,15 @@ def test_an_admin_builds_tiers_tries_a_call_and_goes_back(page, visit, tenant):
     now = saved(tenant)
     assert (now["revision"], now["approvals"], now["instructions"]) == (3, {"refund": [MANAGER, finance]}, None)
 
+    expect(page.locator(".in-force")).to_contain_text("Revision 3")
+    assert_usable(page)
+    page.get_by_role("searchbox", name="Search").fill("BRIEF ann")
+    expect(page.locator(".revision")).to_have_count(1)
+    page.reload()
+    expect(page.locator(".revision")).to_contain_text(["Revision 2"])
+    expect(page.locator(".revision")).to_contain_text("Removed a tier of refund")
+    expect(page.locator(".in-force")).to_have_count(0)
+
 
 def test_nothing_handwritten_is_lost_and_typed_text_stays_a_value(page, visit, tenant):
     by_hand = {

@@ -44,10 +44,16 @@ def check_settings(who: Principal, catalog: Catalog, agent: str, request: Settin
 
 
 async def list_revisions(
-    reader: Reader, who: Principal, catalog: Catalog, agent: str, limit: int = DEFAULT_LIMIT, cursor: str | None = None
+    reader: Reader,
+    who: Principal,
+    catalog: Catalog,
+    agent: str,
+    limit: int = DEFAULT_LIMIT,
+    cursor: str | None = None,
+    q: str | None = None,
 ) -> Page[AgentSettings]:
     tenant = who.whole_tenant("read")
-    return await store.revisions(reader, tenant, _agent(catalog, agent).definition.name, limit, cursor)
+    return await store.revisions(reader, tenant, _agent(catalog, agent).definition.name, limit, cursor, q)
 
 
 async def set_settings(

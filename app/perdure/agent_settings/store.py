@@ -3,6 +3,7 @@
 from perdure.agent_settings.records import AgentSettings
 from perdure.db.paging import PagedQuery, checked_limit, counted_to
 from perdure.db.scope import Scope
+from perdure.db.substrings import has_parts
 from perdure.db.tables.agent_settings import agent_settings as table
 from perdure.db.transaction import Reader, Row, Transaction
 from perdure.records import Page
@@ -33,9 +34,12 @@ async def add(tx: Transaction, tenant: str, settings: AgentSettings) -> None:
     await tx.execute(table.insert(), row | {"tenant": tenant})
 
 
-async def revisions(reader: Reader, tenant: str, agent: str, limit: int, cursor: str | None) -> Page[AgentSettings]:
+async def revisions(
+    reader: Reader, tenant: str, agent: str, limit: int, cursor: str | None, q: str | None = None
+) -> Page[AgentSettings]:
     """Newest first."""
     query = Scope(tenant).select(table).where(table.c.agent == agent)
+    query = query.where(has_parts("q", q, table.c.updated_by, table.c.settings))
     if cursor:
         query = query.where(table.c.revision < counted_to(cursor))
     rows, has_more = await PagedQuery(query, (table.c.revision,), descending=True).read(reader, checked_limit(limit))

@@ -61,10 +61,17 @@ async def get_settings_options(name: str, who: Caller, runtime: Running) -> Sett
 
 @router.get("/agents/{name}/settings/revisions", responses=documented(404))
 async def list_settings_revisions(
-    name: str, who: Caller, runtime: Running, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None
+    name: str,
+    who: Caller,
+    runtime: Running,
+    q: Annotated[
+        str | None, Query(description="Each of these words is part of its settings or its author's name.")
+    ] = None,
+    limit: Limit = DEFAULT_LIMIT,
+    cursor: Cursor = None,
 ) -> Page[AgentSettings]:
     """Each revision, with who made it and when. Newest first."""
-    return await service.list_revisions(runtime.database, who, runtime.catalog, name, limit, cursor)
+    return await service.list_revisions(runtime.database, who, runtime.catalog, name, limit, cursor, q)
 
 
 @router.post("/agents/{name}/settings/test", responses=documented(404, 413))

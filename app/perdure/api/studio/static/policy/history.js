@@ -14,27 +14,32 @@ import { changesView } from "./words.js";
 /** @param {Place} place */
 export function historyView(place, name) {
   let inForce = 0;
+  /** @type {Map<number, HTMLElement>} */
+  const rows = new Map();
   const revisions = list(place, {
     route: "agents/{name}/settings/revisions",
-    query: () => ({ name }),
+    filters: [{ name: "q", label: "Search", placeholder: "A person, tool, role or value" }],
+    query: ({ q }) => ({ name, q }),
     noun: "revision",
     changes: ["settings"],
     key: (item) => String(item.revision),
     row,
-    onArrive: (items) => items.forEach(noteRevision),
-    none: () => empty("clock", "No revisions yet", `Each saved change to the policy of ${name} will be listed here.`),
+    none: (_, isFiltered) =>
+      isFiltered
+        ? empty("search", "Nothing matches", "Try fewer words.")
+        : empty("clock", "No revisions yet", `Each saved change to the policy of ${name} will be listed here.`),
   });
+  place.onChange(["settings"], markInForce);
+  markInForce().catch((error) => toast(error.message));
 
-  /** The list may hold a new row back, so the first row is not always the one in force. */
-  function noteRevision({ revision }) {
-    if (revision <= inForce) return;
-    if (inForce) revisions.element.querySelector(".in-force")?.classList.remove("in-force");
-    inForce = revision;
+  /** A search may leave it out, and the list may hold a new row back, so the first row is not always the one. */
+  async function markInForce() {
+    inForce = (await readSettings(name)).revision;
+    for (const [revision, element] of rows) element.classList.toggle("in-force", revision === inForce);
   }
 
   /** @param {Api["AgentSettings"]} settings */
   function row(settings) {
-    noteRevision(settings);
     const { revision } = settings;
     const changes = h("div");
     previous(revision).then(
@@ -46,17 +51,18 @@ export function historyView(place, name) {
         ),
       (error) => put(changes, h("p.problem", error.message)),
     );
-    const label = { "aria-label": `Go back to revision ${revision}` };
-    return h(
+    const element = h(
       revision === inForce ? "li.revision.in-force" : "li.revision",
       h(
         "div.toolbar",
         h("p", h("strong", `Revision ${revision}`), ` by ${settings.updated_by}, `, when(settings.updated_at)),
         badge("approved", "In force"),
-        may("manage") && action("button.small", label, () => goBack(revision), "Go back to this"),
+        may("manage") && action("button.small", {}, () => goBack(revision), `Go back to revision ${revision}`),
       ),
       changes,
     );
+    rows.set(revision, element);
+    return element;
   }
 
   async function previous(revision) {
@@ -76,7 +82,7 @@ export function historyView(place, name) {
       });
       dialog.close();
       toast(`Saved as revision ${saved.revision}.`);
-      await revisions.reload();
+      await Promise.all([revisions.reload(), markInForce()]);
     }
     const dialog = openDialog(
       `Go back to revision ${revision}?`,
