@@ -11,8 +11,9 @@ from perdure.text import dumps
 ERROR = "Error: "
 _UNFINISHED = "Error: the run was stopped before this call finished."
 _NOT_RUN = "Error: the run was stopped before this call was made. Nothing was done."
+# These words name no cause: the call may have been cut off, or the database may have gone back in time.
 _MAY_HAVE_HAPPENED = (
-    "Error: this call was cut off, so it may or may not have taken effect. Find out before you make it again."
+    "Error: this call's outcome is unknown, so it may or may not have taken effect. Find out before you make it again."
 )
 _REFUSALS: dict[Reason, str] = {
     "invalid": "{detail}",
@@ -67,12 +68,12 @@ def outcome_text(step: CallStep) -> str:
             how = f"failed ({code}): {message}" if code else "was cancelled"
             return f"{ERROR}the agent {agent} {how}. Some of its work may have been done."
         case outcomes.Refused(reason, detail):
-            earlier = " An earlier attempt was cut off, and may have taken effect." if is_in_doubt else ""
+            earlier = " An earlier attempt may have taken effect." if is_in_doubt else ""
             return ERROR + _REFUSALS[reason].format(name=step.name, detail=detail).strip() + earlier
         case outcomes.Answered(message):
             return "" if message is None else as_text(message)
         case outcomes.NoEffect(message):
-            return f"{ERROR}the call was cut off, and a person found that it did not take effect. {message}".strip()
+            return f"{ERROR}a person found that this call did not take effect. {message}".strip()
         case outcomes.Unknown():
             return _MAY_HAVE_HAPPENED
         case outcomes.Withheld(denial, raised):

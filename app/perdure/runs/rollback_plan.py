@@ -25,7 +25,7 @@ _WHY: dict[NotUndoneReason, str] = {
     "no_compensation": "Its tool has no `compensate`.",
     "node": "It is a node of a graph, which may have written anything.",
     "outcome_unknown": "It may or may not have taken effect.",
-    "unsettled": "It was cut off. A rollback first asks its `reconcile`, or a person, whether it took effect.",
+    "unsettled": "Its outcome is unknown. A rollback first asks its `reconcile`, or a person, whether it took effect.",
     "result_unavailable": "Its compensation takes `result`, which was withheld by a guard or was too long to record.",
     "tool_unavailable": "The worker does not have its tool, or something else that its agent needs.",
     "other_rollback": "The sub-agent has a rollback of its own, which did not undo it.",

@@ -266,7 +266,7 @@ class Intents:
         self._finish_inside(visit.key)
         await self._recorder.flush()
         if approval.decision == "reject":
-            said = f"The node {call.step.name} was cut off, and a person found that it did not take effect."
+            said = f"A person found that the node {call.step.name} did not take effect."
             raise failing("graph_error", f"{said} Resume the run to try it again.")
         return None
 

@@ -80,7 +80,7 @@ def ending_of(step: CallStep, approval: Approval | None = None) -> OutcomeText:
             return worded("failed", "Failed", "danger", f"{agent} {how}. Some of its work may have been done.")
         case outcomes.Refused(reason):
             refusal = _REFUSALS[reason]
-            doubt = "An earlier attempt was cut off, and may have taken effect." if is_in_doubt else ""
+            doubt = "An earlier attempt may have taken effect." if is_in_doubt else ""
             return refusal.model_copy(update={"text": f"{refusal.text} {doubt}".strip()})
         case outcomes.Answered():
             return decisions.result_of("unknown_outcome" if step.took_effect else "tool_call", "respond")
