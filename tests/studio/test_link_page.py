@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 from tests.studio.support import PHONE, Tenant, assert_usable, button, configure
 from tests.support.deployment import Deployment
 from tests.support.processes import free_port
+from tests.support.scripts import call
 from tests.support.waiting import until
 
 
@@ -46,10 +47,11 @@ def tenant(browser, tmp_path, mailbox):
         tenant.api.close()
 
 
-@pytest.mark.slow
 def test_no_tap_repeats_a_write_and_a_reload_loses_no_vote(page, tenant, mailbox):
     page.set_viewport_size(PHONE)
-    run, approval = tenant.asks("book_pickup", order="A-1", day="Monday")
+    pickup = call("book_pickup", order="A-1", day="Monday")
+    run = tenant.play(pickup, pickup)
+    [approval] = tenant.api.asked(run)
     subject, link = mailbox.take()
     assert subject == "Outcome unknown: book_pickup may already have happened"
     page.goto(link)
@@ -69,8 +71,27 @@ def test_no_tap_repeats_a_write_and_a_reload_loses_no_vote(page, tenant, mailbox
     button(page, "It happened").click()
     page.get_by_label("I have checked").check()
     button(page, "Confirm: It happened").click()
-    assert tenant.api.ended(run)["output"] == '["Booking 77"]'
     for _ in range(2):
         expect(page.get_by_role("heading", level=1)).to_have_text("It happened")
         expect(page.locator("main")).not_to_contain_text("Not recorded")
         page.reload()
+
+    subject, link = mailbox.take()
+    assert subject == "Repeated write: book_pickup may happen twice"
+    page.goto(link)
+    expect(page.get_by_role("heading", level=1)).to_have_text(subject)
+    expect(page.get_by_role("button")).to_have_text(["Give a result instead", "Don't run it again", "Run it again"])
+    expect(page.locator(".suggested")).to_have_count(0)
+    button(page, "Run it again").click()
+    expect(page.get_by_role("status")).to_contain_text("asks to repeat an earlier call")
+    button(page, "Confirm: Run it again").click()
+    expect(page.get_by_label("I have checked")).to_be_focused()
+    [repeat] = tenant.api.asked(run)
+    assert (repeat["kind"], repeat["votes"]) == ("repeated_write", [])
+
+    page.get_by_role("link", name="Go back").click()
+    button(page, "Don't run it again").click()
+    page.get_by_label("I have checked").check()
+    button(page, "Confirm: Don't run it again").click()
+    output = tenant.api.ended(run)["output"]
+    assert "Booking 77" in output and "a person rejected the repeat" in output
