@@ -90,6 +90,16 @@ class Voters(Record):
     """They can't, whatever their roles: they have voted, have reassigned it, or may not approve their own run."""
 
 
+class Say(Record):
+    """What the caller may answer now, by the rule that judges a vote."""
+
+    decisions: tuple[DecisionKind, ...] = ()
+    has_voted: bool = False
+    """Their vote stands. While the approval is pending, `reject` withdraws it."""
+    why_not: str | None = None
+    """Why any of the approval's decisions is missing, in words for the caller."""
+
+
 class GateProgress(Record):
     name: str | None
     stage: int
@@ -181,6 +191,8 @@ class Approval(Record):
     progress: tuple[GateProgress, ...] = ()
     """How far each gate has come, in the order of their stages."""
     can_vote: Voters = Voters()
+    my_say: Say | None = None
+    """Only the HTTP routes for approvals and runs give it. Elsewhere it is null."""
     reassignments: tuple[Reassignment, ...] = ()
     comments: tuple[Comment, ...] = ()
     requested_by: str

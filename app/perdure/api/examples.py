@@ -28,6 +28,11 @@ _APPROVAL: Json = {
         | {"roles": ["finance"], "users": []}
     ],
     "can_vote": {"anyone": False, "roles": ["finance"], "users": [], "excluded": []},
+    "my_say": {
+        "decisions": [],
+        "has_voted": False,
+        "why_not": "Only someone with the role finance can decide this now.",
+    },
     "reassignments": [],
     "comments": [],
     "requested_by": "backend",

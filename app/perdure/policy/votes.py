@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
-from perdure.errors import Conflict, InvalidRequest
+from perdure.errors import Conflict, Forbidden, InvalidRequest
 from perdure.policy import stages, voters
 from perdure.policy.stages import is_met as is_met
 from perdure.policy.voters import Directory
@@ -42,12 +42,10 @@ def require_pending(approval: Approval) -> None:
 
 def cast(approval: Approval, who: Principal, decision: Decision, now: datetime, directory: Directory) -> Approval:
     """The approval with this vote added, settled if that is enough."""
-    who.require("decide")
-    require_pending(approval)
-    if decision.decision == "reject" and (earlier := voters.standing_vote(approval, who.name, who.user_id)):
+    vote, is_withdrawn = _admitted(approval, who, decision.decision, now, directory)
+    if is_withdrawn:
         _check_view(approval, decision)
-        return _withdrawn(approval, earlier, who, decision, now)
-    vote = voters.vote_of(approval, who, decision.decision, now, directory)
+        return _withdrawn(approval, vote, who, decision, now)
     vote = vote.model_copy(update={"message": decision.message})
     if decision.decision not in approval.decisions:
         raise InvalidRequest(f"This approval takes only these decisions: {', '.join(approval.decisions)}")
@@ -60,6 +58,30 @@ def cast(approval: Approval, who: Principal, decision: Decision, now: datetime, 
     if approval.kind == "input" and vote.decision != "reject":
         approval = _answered(approval, _answer(vote))
     return _tallied(approval.model_copy(update={"votes": (*approval.votes, vote)}), vote)
+
+
+def _admitted(
+    approval: Approval, who: Principal, decision: DecisionKind, now: datetime, directory: Directory
+) -> tuple[Vote, bool]:
+    """The vote that this person would cast, or with True the one that they would withdraw. Raises if they may not."""
+    who.require("decide")
+    require_pending(approval)
+    if decision == "reject" and (earlier := voters.standing_vote(approval, who.name, who.user_id)):
+        return earlier, True
+    return voters.vote_of(approval, who, decision, now, directory), False
+
+
+def refusals(
+    approval: Approval, who: Principal, now: datetime, directory: Directory
+) -> dict[DecisionKind, Forbidden | Conflict]:
+    """The approval's decisions that `cast` would refuse from this person, each with its error."""
+    refused: dict[DecisionKind, Forbidden | Conflict] = {}
+    for decision in approval.decisions:
+        try:
+            _admitted(approval, who, decision, now, directory)
+        except (Forbidden, Conflict) as error:
+            refused[decision] = error
+    return refused
 
 
 def has_voted(approval: Approval, principal: str) -> bool:

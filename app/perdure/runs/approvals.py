@@ -115,10 +115,15 @@ async def outlines(reader: Reader, tenant: str, ids: Select[Any]) -> list[Approv
 
 async def shown(reader: Reader, tenant: str, found: list[Approval]) -> list[Approval]:
     """With how far their gates have come, who can vote now, and the words for people."""
-    pending, now = [approval for approval in found if approval.status == "pending"], reader.now
-    names_people = any(a.reassignments or any(gate.names_voters for gate in a.gates) for a in pending)
-    people = await directory.read(reader, tenant, pending) if names_people else Directory()
+    now, people = reader.now, await directory_for(reader, tenant, found)
     return [_shown(each, now, people) for each in found]
+
+
+async def directory_for(reader: Reader, tenant: str, found: list[Approval]) -> Directory:
+    """It is read once for all of these, and not at all if none of them names a person or a role."""
+    pending = [approval for approval in found if approval.status == "pending"]
+    names_people = any(a.reassignments or any(gate.names_voters for gate in a.gates) for a in pending)
+    return await directory.read(reader, tenant, pending) if names_people else Directory()
 
 
 def _shown(approval: Approval, now: datetime, people: Directory) -> Approval:

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import Query
 
+from perdure.api import says
 from perdure.api.dependencies import Caller, Cursor, Limit, Running
 from perdure.api.errors import documented
 from perdure.api.routing import api_router
@@ -45,28 +46,35 @@ async def list_approvals(
     parts = {"contains": contains, "tool_contains": tool_contains, "agent_contains": agent_contains}
     listed = None if ids is None else [each.strip() for each in ids.split(",")]
     database = runtime.database
-    return await reading.list_approvals(database, who, status, run_id, limit, cursor, ids=listed, **filters, **parts)
+    page = await reading.list_approvals(database, who, status, run_id, limit, cursor, ids=listed, **filters, **parts)
+    return page.model_copy(update={"data": await says.in_approvals(database, who, page.data)})
 
 
 @router.get("/approvals/{approval_id}", responses=documented(404))
 async def get_approval(approval_id: str, who: Caller, runtime: Running) -> Approval:
     """One approval, with its votes, its comments and who can vote now."""
-    return await reading.get_approval(runtime.database, who, approval_id)
+    return await says.in_approval(runtime.database, who, await reading.get_approval(runtime.database, who, approval_id))
 
 
 @router.post("/approvals/{approval_id}/decision", responses=documented(404, 409, 413))
 async def decide_approval(approval_id: str, body: DecisionRequest, who: Caller, runtime: Running) -> Approval:
     """Cast one vote. If it is short of the quorum, the approval stays `pending`."""
-    return await runtime.database.transact(deciding.decide, voter(who, body.on_behalf_of), approval_id, body)
+    who = voter(who, body.on_behalf_of)
+    approval = await runtime.database.transact(deciding.decide, who, approval_id, body)
+    return await says.in_approval(runtime.database, who, approval)
 
 
 @router.post("/approvals/{approval_id}/reassign", responses=documented(404, 409, 413))
 async def reassign_approval(approval_id: str, body: ReassignRequest, who: Caller, runtime: Running) -> Approval:
     """`to` may then vote in the caller's place, and the caller no longer may."""
-    return await runtime.database.transact(deciding.reassign, voter(who, body.on_behalf_of), approval_id, body)
+    who = voter(who, body.on_behalf_of)
+    approval = await runtime.database.transact(deciding.reassign, who, approval_id, body)
+    return await says.in_approval(runtime.database, who, approval)
 
 
 @router.post("/approvals/{approval_id}/comments", responses=documented(404, 409, 413))
 async def comment_on_approval(approval_id: str, body: CommentRequest, who: Caller, runtime: Running) -> Approval:
     """Everyone who can see the approval sees its comments. The model does not."""
-    return await runtime.database.transact(deciding.comment, voter(who, body.on_behalf_of), approval_id, body)
+    who = voter(who, body.on_behalf_of)
+    approval = await runtime.database.transact(deciding.comment, who, approval_id, body)
+    return await says.in_approval(runtime.database, who, approval)

@@ -12,8 +12,8 @@ from perdure.api.errors import documented, response_to
 from perdure.api.link_page import Visit, approval_page, confirmation_page, refusal_page, see_again
 from perdure.api.routing import new_router
 from perdure.errors import Conflict, Forbidden, InvalidRequest, NotFound
-from perdure.policy import directory, voters
-from perdure.policy.votes import has_voted, misfit
+from perdure.policy import directory
+from perdure.policy.votes import has_voted, misfit, refusals
 from perdure.records import Approval
 from perdure.requests import Decision, checked
 from perdure.runs import deciding, reading
@@ -82,15 +82,11 @@ async def _opened(runtime: Runtime, token: str) -> tuple[Principal, Approval]:
 
 async def _barred(runtime: Runtime, who: Principal, approval: Approval) -> dict[DecisionKind, str]:
     """Why each decision would be refused, so that the page offers no button for it."""
-    barred: dict[DecisionKind, str] = {}
-    if approval.status == "pending" and not has_voted(approval, who.name):
-        people = await directory.read(runtime.database, who.tenant, [approval])
-        for decision in approval.decisions:
-            try:
-                voters.vote_of(approval, who, decision, runtime.database.now, people)
-            except (Forbidden, Conflict) as error:
-                barred[decision] = error.message
-    return barred
+    if approval.status != "pending" or has_voted(approval, who.name):
+        return {}
+    people = await directory.read(runtime.database, who.tenant, [approval])
+    refused = refusals(approval, who, runtime.database.now, people)
+    return {decision: error.message for decision, error in refused.items()}
 
 
 def _is_recorded(approval: Approval, who: Principal, decision: str, message: str) -> bool:

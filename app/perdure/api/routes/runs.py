@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import Header, Query, Request, Response
 
+from perdure.api import says
 from perdure.api.dependencies import Caller, Cursor, Following, Limit, Running
 from perdure.api.errors import documented
 from perdure.api.limits import MAX_IDEMPOTENCY_KEY, MAX_WAIT_SECONDS
@@ -64,7 +65,7 @@ async def create_run(
     response.headers["Location"] = f"{request.scope['root_path']}/v1/runs/{run.id}"
     if not created:
         response.headers["Idempotent-Replayed"] = "true"
-    return run
+    return await says.in_run(runtime.database, who, run)
 
 
 @router.get("/runs")
@@ -96,7 +97,8 @@ async def list_runs(
         if len(set(given.getlist(name))) > 1:
             raise InvalidRequest(f"query.{printable(name[:80])}: give it only once")
         filters[name] = given[name]
-    return await reading.list_runs(runtime.database, who, checked(RunFilter, **filters), limit, cursor)
+    page = await reading.list_runs(runtime.database, who, checked(RunFilter, **filters), limit, cursor)
+    return page.model_copy(update={"data": await says.in_runs(runtime.database, who, page.data)})
 
 
 @router.get("/runs/{run_id}", responses=documented(404, 429))
@@ -104,9 +106,11 @@ async def get_run(
     run_id: str, who: Caller, runtime: Running, followers: Following, request: Request, wait: Wait = 0
 ) -> Run:
     """One run, now or when it has ended or needs a person."""
-    if not wait:
-        return await reading.get_run(runtime.database, who, run_id)
-    return await followers.long_poll(who, request, runtime.wait(who, run_id, wait))
+    if wait:
+        run = await followers.long_poll(who, request, runtime.wait(who, run_id, wait))
+    else:
+        run = await reading.get_run(runtime.database, who, run_id)
+    return await says.in_run(runtime.database, who, run)
 
 
 @router.get("/runs/{run_id}/steps", responses=documented(404))
@@ -138,14 +142,14 @@ async def get_run_actions(
 async def cancel_run(run_id: str, who: Caller, runtime: Running) -> Run:
     """Stop the run and its sub-agents, wherever they are. A run that has ended stays as it is."""
     await runtime.database.transact(ending.cancel, who, run_id)
-    return await reading.get_run(runtime.database, who, run_id)
+    return await says.in_run(runtime.database, who, await reading.get_run(runtime.database, who, run_id))
 
 
 @router.post("/runs/{run_id}/retry", responses=documented(404, 409, 429))
 async def retry_run(run_id: str, who: Caller, runtime: Running) -> Run:
     """Continue a failed or cancelled run. Any other stays as it is. This never settles an approval."""
     await runtime.database.transact(deciding.retry, who, run_id)
-    return await reading.get_run(runtime.database, who, run_id)
+    return await says.in_run(runtime.database, who, await reading.get_run(runtime.database, who, run_id))
 
 
 @router.post("/runs/{run_id}/resume", responses=documented(404, 409, 413))
@@ -153,7 +157,7 @@ async def resume_run(run_id: str, who: Caller, runtime: Running, body: Delegable
     """Vote on the run's approvals, or continue a failed or cancelled run. An approval left out stays pending."""
     body = body or DelegableResume()
     await runtime.database.transact(deciding.resume, who, run_id, body.decisions, body.on_behalf_of)
-    return await reading.get_run(runtime.database, who, run_id)
+    return await says.in_run(runtime.database, who, await reading.get_run(runtime.database, who, run_id))
 
 
 @router.post("/runs/{run_id}/fork", status_code=201, responses=documented(404, 409, 413))
@@ -173,7 +177,7 @@ async def fork_run(
     response.headers["Location"] = f"{request.scope['root_path']}/v1/runs/{fork.id}"
     if not created:
         response.headers["Idempotent-Replayed"] = "true"
-    return fork
+    return await says.in_run(runtime.database, who, fork)
 
 
 @router.post("/runs/{run_id}/rollback", status_code=201, responses=documented(404, 409))
@@ -183,7 +187,7 @@ async def roll_back_run(run_id: str, who: Caller, runtime: Running, request: Req
     response.headers["Location"] = f"{request.scope['root_path']}/v1/runs/{rollback.id}"
     if not created:
         response.headers["Idempotent-Replayed"] = "true"
-    return await reading.read_run(runtime.database, rollback)
+    return await says.in_run(runtime.database, who, await reading.read_run(runtime.database, rollback))
 
 
 @router.get("/runs/{run_id}/rollback/preview", responses=documented(404))

@@ -14,7 +14,6 @@ import { conversation } from "./conversation.js";
 import { commentForm, decisionForm, reassignForm } from "./forms.js";
 import { argumentsLastSeen, noteLooked } from "./looked.js";
 import { stagesView, storyView } from "./progress.js";
-import { hasMyVote, mySay } from "./say.js";
 
 const RETRY_MS = 5000;
 /** @type {Api["OutcomeText"]} */
@@ -187,14 +186,14 @@ export class ApprovalCard {
     this.showTimes();
     this.#drawStory();
 
-    const say = this.isPending && this.#isCurrent ? mySay(approval) : null;
+    const say = this.isPending && this.#isCurrent ? offer(approval) : null;
     const isOpen = say?.offered.length > 0;
     // What was being typed stays, but can't be sent.
     const isSendable = isOpen || !this.#form?.needsSay;
     this.#formHolder.querySelector("button:not([type=button])")?.toggleAttribute("disabled", !isSendable);
     this.#bar.hidden = Boolean(this.#form) && isSendable && this.isPending && this.#isCurrent;
     this.#comment.hidden = Boolean(this.#form);
-    this.#reassign.hidden = Boolean(this.#form) || !isOpen || Boolean(say.why);
+    this.#reassign.hidden = Boolean(this.#form) || !say?.offered.some((choice) => choice.decision !== "reject");
     const state = say ?? (this.isPending ? "edited" : approval.outcome);
     if (same(state, this.#barState)) return;
     this.#barState = state;
@@ -225,7 +224,7 @@ export class ApprovalCard {
     return [h("p.outcome", "Someone has changed the arguments."), h("button", { onclick: review }, "Show the change")];
   }
 
-  /** @param {ReturnType<typeof mySay>} say */
+  /** @param {ReturnType<typeof offer>} say */
   #buttons({ offered, why }) {
     const buttons = offered.map((choice) => {
       const isOneTap = choice.decision === "approve" && !choice.needs_confirming;
@@ -298,7 +297,7 @@ export class ApprovalCard {
   async #decide(body) {
     // A rejection runs nothing, and must work in a browser that can't send a large number back exactly.
     const view = body.decision === "reject" ? {} : { seen: this.#shown.arguments };
-    const hadVoted = hasMyVote(this.approval);
+    const hadVoted = this.approval.my_say.has_voted;
     try {
       const approval = await post("approvals/{approval_id}/decision", { ...view, ...body }, this.#params);
       this.#form = null;
@@ -307,18 +306,34 @@ export class ApprovalCard {
       if (body.decision === "edit" && this.approval.votes.length === approval.votes.length)
         steadily(() => this.#review(null));
       if (this.isPending)
-        announce(`Your vote is ${hasMyVote(approval) ? "in" : "withdrawn"}. ${approval.outcome.text}`);
+        announce(`Your vote is ${approval.my_say.has_voted ? "in" : "withdrawn"}. ${approval.outcome.text}`);
     } catch (error) {
       if (error.status !== 409) throw error;
       await this.refresh();
       // They have answered by a link or in another tab, or the reply to their first try was lost.
-      if (!hadVoted && hasMyVote(this.approval))
+      if (!hadVoted && this.approval.my_say.has_voted)
         throw new Error(`Your earlier answer is the one that counts. ${this.approval.outcome.text}`);
       const why = this.isPending ? `${error.message}.` : this.approval.outcome.text;
       throw new Error(`Your decision was not recorded. ${why}`);
     }
   }
 }
+
+/**
+ * The choices that the server would take from this person, and why any are missing.
+ * @param {Api["Approval"]} approval
+ */
+function offer({ prompt, my_say }) {
+  const choices = prompt.choices.filter((choice) => my_say.decisions.includes(choice.decision));
+  return { offered: my_say.has_voted ? choices.map(asWithdrawal) : choices, why: my_say.why_not };
+}
+
+/** @param {Api["Choice"]} choice */
+const asWithdrawal = (choice) => ({
+  ...choice,
+  label: "Withdraw my vote",
+  help: `If you could still decide this, that also counts as “${choice.label}”. ${choice.help}`,
+});
 
 /** @param {Api["Choice"][]} choices */
 const consequences = (choices) =>

@@ -102,7 +102,7 @@ export function waitingView(place, isMine) {
     none: (_, isFiltered) => (isFiltered ? empty("search", "Nothing matches", "Try fewer words.") : nothing(isMine)),
     onArrive: (items) => announce(`${plural(items.length, "new request")}.`),
   });
-  place.onChange(isMine ? ["approvals", "approvers"] : ["approvals"], async () => {
+  place.onChange(["approvals", "approvers"], async () => {
     await waiting.refresh();
     correctCards();
     await readThoseThatLeft();
