@@ -1,4 +1,5 @@
 import asyncio
+from importlib import import_module
 
 import pytest
 
@@ -31,3 +32,11 @@ async def test_litellm_prices_a_call_only_for_a_callback(provider, litellm, monk
     await models(acme=provider.settings).get("acme/m").complete(ask())
     await heard.wait()
     assert costs[0] == 0.5
+
+
+async def test_the_callback_that_litellm_adds_for_gemini_is_not_the_programs(litellm, monkeypatch):
+    await host.call(import_module, "litellm.llms.vertex_ai.context_caching.vertex_ai_context_caching")
+    assert litellm.success_callback == ["cache"]
+    assert not host.is_customised()
+    monkeypatch.setattr(litellm, "cache", litellm.Cache())
+    assert host.is_customised()

@@ -6,7 +6,7 @@ from datetime import datetime
 from perdure.models import host
 from perdure.text import Json
 
-_READERS = ("callbacks", "success_callback", "_async_success_callback", "max_budget")
+_READERS = ("callbacks", "success_callback", "_async_success_callback", "max_budget", "cache")
 
 
 def without_accounts(arguments: Json) -> Json:
@@ -14,7 +14,7 @@ def without_accounts(arguments: Json) -> Json:
     reports its success. They stay as they are if the program has asked litellm for either.
     """
     litellm = host.library()
-    if any(getattr(litellm, reader, None) or reader in arguments for reader in _READERS):
+    if host.has_any(_READERS) or arguments.keys() & _READERS:
         return arguments
     began, call_id = datetime.now(), str(uuid.uuid4())  # litellm's times are naive
     log, prepared = litellm.utils.function_setup(

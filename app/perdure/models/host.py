@@ -9,7 +9,7 @@ import atexit
 import os
 import sys
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterable
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
@@ -36,6 +36,8 @@ _SETTINGS = (
     *("aclient_session", "network_mock", "force_ipv4", "disable_aiohttp_transport", "disable_aiohttp_trust_env"),
     *("ssl_certificate", "ssl_security_level", "ssl_ecdh_curve"),
 )
+# litellm adds this itself when it first loads its code for Gemini. It does nothing unless `litellm.cache` is set.
+_ITS_OWN_CALLBACKS = ["cache"]
 
 _lock = threading.Lock()
 _loops: dict[int, asyncio.AbstractEventLoop] = {}  # by process id: a fork has no copy of the thread
@@ -59,7 +61,13 @@ def call(function: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:
 def is_customised() -> bool:
     """Whether the program has given litellm a callback, or a setting that changes its calls."""
     settings = getattr(sys.modules.get("litellm"), "__dict__", None)
-    return settings is not None and (any(map(settings.get, _SETTINGS)) or settings.get("ssl_verify", True) is not True)
+    return settings is not None and (has_any(_SETTINGS) or settings.get("ssl_verify", True) is not True)
+
+
+def has_any(names: Iterable[str]) -> bool:
+    """Whether the program has made one of these settings of litellm, which must be imported already."""
+    settings = vars(sys.modules["litellm"])
+    return any(value and value != _ITS_OWN_CALLBACKS for value in map(settings.get, names))
 
 
 @cache
