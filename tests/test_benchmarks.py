@@ -42,9 +42,8 @@ def test_a_measure_gives_figures(lab, name):
 
 def test_a_wrong_answer_fails_the_measure(lab, monkeypatch):
     monkeypatch.setattr("benchmarks.desk.saying", lambda text: {"role": "assistant", "content": "Wrong"})
-    with pytest.raises(ExceptionGroup) as raised:
+    with pytest.raises(AssertionError, match="a run gave 'Wrong'"):
         lab.probe_afresh("library.w", runs=2)
-    assert raised.group_contains(AssertionError, match="a run gave 'Wrong'")
 
 
 def test_a_probe_runs_in_a_process_of_its_own(lab):

@@ -334,3 +334,10 @@ async def test_files(page, monkeypatch):
     async with Agent(model, builtins=["bash"], sandbox={"executor": "polite:Polite"}) as agent:
         assert (await agent.run("How nice are you?")).status == "completed"
     assert str(min(19, os.nice(0) + 10)) in model.requests[-1].results[0]
+
+
+@runs(doc("failover"))
+async def test_failover(page):
+    shown = await execute(page, warehouse=types.SimpleNamespace(find=lambda order: {"A-1": "parcel 7"}.get(order)))
+    assert shown.was_shipped("A-1") == perdure.Happened("parcel 7")
+    assert shown.was_shipped("A-2").with_any_arguments

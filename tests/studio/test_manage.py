@@ -82,9 +82,7 @@ def test_a_second_click_or_enter_gives_no_second_verdict(page, tenant, visit):
     tenant.propose("One.", "Two.", "Three.")
     visit("#/manage/improvements")
     one, two = (page.locator("li").filter(has_text=text) for text in ("One.", "Two."))
-    button(one, "Dismiss").hover()
-    page.mouse.down()
-    page.mouse.up()
+    button(one, "Dismiss").click()
     expect(one).to_contain_text("dismissed by ann")
     expect(button(one, "Accept")).to_be_enabled()  # it is now under the pointer
     page.mouse.down(click_count=2)

@@ -44,8 +44,18 @@ def as_far_as(then, now):
     return now
 
 
+def without_wording(reading):
+    """Sentences for people are made when they are read, and a release may improve them."""
+    if isinstance(reading, list):
+        return [*map(without_wording, reading)]
+    if not isinstance(reading, dict):
+        return reading
+    worded = [name for name in ("prompt", "outcome", "story") if isinstance(reading.get(name), dict | list)]
+    return {name: without_wording(value) for name, value in reading.items() if name not in ("action", *worded)}
+
+
 async def check_that_it_reads_the_same(api, client, notes):
-    for path, then in notes["readings"].items():
+    for path, then in without_wording(notes["readings"]).items():
         assert as_far_as(then, body_of(await client.get(f"/v1/{path}"))) == then, path
     assert {path: (await client.get(f"/v1/files/{path}")).text for path in notes["files"]} == notes["files"]
     assert (await api.anonymous(authorization=f"Bearer {notes['revoked_key']}").get("/v1/me")).status_code == 401

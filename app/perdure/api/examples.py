@@ -33,6 +33,20 @@ _APPROVAL: Json = {
         "has_voted": False,
         "why_not": "Only someone with the role finance can decide this now.",
     },
+    "prompt": {
+        "label": "Needs approval",
+        "title": "Refund",
+        "warning": None,
+        "choices": [
+            {"decision": "approve", "label": "Approve", "help": "The call runs with these arguments."}
+            | {"is_suggested": True, "needs_confirming": False}
+        ],
+    },
+    "outcome": {"code": "pending", "label": "Needs approval", "tone": "warning", "text": "It needs 1 vote."},
+    "story": [
+        {"type": "requested", "at": _AT, "actor": None, "text": "support asked to call refund."}
+        | {"quote": None, "voided": False}
+    ],
     "reassignments": [],
     "comments": [],
     "requested_by": "backend",
@@ -80,6 +94,7 @@ EXAMPLES: dict[str, Json] = {
         "arguments": _ARGUMENTS,
         "result": "Refunded 40 for A-1",
         "is_error": False,
+        "outcome": {"code": "finished", "label": "Finished", "tone": "success", "text": ""},
         "approval_id": _APPROVAL["id"],
         "started_at": _AT,
         "finished_at": _AT,
