@@ -11,6 +11,7 @@ from psycopg import sql
 from sqlalchemy import func, literal, select, text
 
 from perdure.db.database import Database
+from perdure.db.engines import connect_postgres
 from perdure.db.location import locate
 from perdure.db.schema import migrate_tables
 from perdure.errors import ConfigError, Unavailable
@@ -181,6 +182,15 @@ async def test_a_schema_behind_a_pooler_is_used_or_refused(empty_postgres_url):
         await migrate_tables(url := f"{pooler.url}?pgbouncer=true&schema=public")
         await run_a_graph(url)
     assert schemas_with_tables(empty_postgres_url) == ["public", "public"]
+
+
+async def test_a_pooler_need_not_set_the_encoding_for_each_transaction(empty_postgres_url):
+    with PgBouncer(empty_postgres_url) as pooler:
+        connection = await connect_postgres(locate(pooler.url))
+        try:
+            assert connection.get_settings().client_encoding == query(empty_postgres_url, "SHOW client_encoding")[0][0]
+        finally:
+            await connection.close()
 
 
 async def test_a_server_setting_reaches_both_drivers(guarded):

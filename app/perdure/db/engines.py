@@ -112,6 +112,8 @@ async def connect_postgres(server: PostgresServer, statement_cache_size: int = 0
         timeout=CONNECT_SECONDS,
         command_timeout=STATEMENT_SECONDS,
         statement_cache_size=statement_cache_size,
+        # asyncpg spells it otherwise than Postgres does, so PgBouncer would set it again before each transaction.
+        server_settings={"client_encoding": "UTF8"},
     )
     _keep_alive(connection._transport.get_extra_info("socket"), server.parameters.keepalives)
     return connection
