@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import pytest
 
-from perdure import ToolError, tool
+from perdure import ToolContext, ToolError, tool
 from perdure.tools.check import check
 from tests.support.engine import results_of
 from tests.support.scripts import call, calls, script
@@ -52,12 +52,13 @@ async def test_a_repeat_is_asked_about_even_in_another_process(engines, shop, de
     "turns",
     [
         [calls(REFUND, SAME_ONCE_VALIDATED)],
-        [call("reserve"), call("reserve")],
+        [calls(call("reserve"), call("reserve"))],
+        [call("reserve"), delegate(call("reserve"))],
         [REFUND, delegate(REFUND)],
         [delegate(REFUND), REFUND],
         [delegate(REFUND), delegate(delegate(REFUND), agent="middle")],
     ],
-    ids=["same turn", "idempotent", "then a child", "after a child", "a cousin"],
+    ids=["same turn", "idempotent", "idempotent in a child", "then a child", "after a child", "a cousin"],
 )
 async def test_a_repeat_is_noticed_anywhere_in_the_tree(team, shop, turns):
     engine = await team()
@@ -66,6 +67,22 @@ async def test_a_repeat_is_noticed_anywhere_in_the_tree(team, shop, turns):
     assert "which took effect" in run.approvals[0].reason
     await engine.decide(run.approvals[0])
     assert ((await engine.ended(run.id)).status, len(shop.effects)) == ("completed", 2)
+
+
+async def test_an_idempotent_call_whose_result_the_model_has_read_may_be_made_anew(engines):
+    keys = []
+
+    @tool(effect="idempotent")
+    def charge(ctx: ToolContext) -> str:
+        """Charge."""
+        keys.append(ctx.idempotency_key)
+        if len(keys) == 3:
+            raise KeyError("receipt")
+        return "charged"
+
+    run = await (await engines.start(tools=[charge])).run(*[call("charge")] * 4)
+    assert (len(keys), len(set(keys)), kinds(run)) == (3, 3, ["repeated_write"])
+    assert "repeats step 6 of this run, which may have taken effect" in run.approvals[0].reason
 
 
 @ON_SQLITE

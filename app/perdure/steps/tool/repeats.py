@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 
 from perdure.records import Approval
 from perdure.runs import writes
+from perdure.runs.step_types import CallStep
 from perdure.runs.writes import WHAT_CAME_OF_IT, EarlierWrite, state_of
 from perdure.steps.claim import Claim
 from perdure.steps.recorder import Recorder
@@ -102,7 +103,7 @@ class Repeats:
         self._add(call.seq, key)
         self._arrived(call.seq)
         is_asked_about = call.request.from_model
-        own = await self._in_this_run(call.seq, key) if is_asked_about else None
+        own = await self._in_this_run(call, key) if is_asked_about else None
         if not self._is_in_a_tree:
             return own
         other = await self._claim.transact(writes.register, self._claim.run, call.seq, key)
@@ -114,13 +115,22 @@ class Repeats:
             self._keys[seq] = key
         self._places[key].setdefault(seq)
 
-    async def _in_this_run(self, seq: int, key: str) -> EarlierWrite | None:
-        places = self._places[key]
+    async def _in_this_run(self, call: GuardedCall, key: str) -> EarlierWrite | None:
+        places, seq = self._places[key], call.seq
         while (first := next(iter(places))) != seq:
             if first < seq and (done := self._under_way.get(first)):
                 await asyncio.wait([done])  # it may yet fail, and then this is no repeat
-            elif (state := state_of(self._recorder.steps.get(first))) == "no":
+            elif (state := state_of(self._recorder.steps.get(first))) == "no" or self._is_meant_anew(call, first):
                 del places[first]
             else:
                 return EarlierWrite(self._claim.run, first, state)
         return None
+
+    def _is_meant_anew(self, call: GuardedCall, earlier_seq: int) -> bool:
+        """A model that has read an idempotent call's result, and asks again, is not trying to make up for a failure."""
+        steps = self._recorder.steps
+        if not isinstance(earlier := steps.get(earlier_seq), CallStep) or earlier.is_error:
+            return False
+        if not (state_of(earlier) == "yes" and earlier.effect == call.tool.schema.effect == "idempotent"):
+            return False
+        return any(seq in steps and steps[seq].kind == "model" for seq in range(earlier_seq + 1, call.seq))
