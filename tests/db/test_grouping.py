@@ -64,6 +64,25 @@ async def test_a_group_that_fails_leaves_each_write_to_try_alone():
     assert groups[1:] == [["b", "refused"], ["huge"], ["c"]]
 
 
+async def test_only_a_full_group_is_written_beside_another():
+    groups, release = [], asyncio.Event()
+
+    async def write(group):
+        groups.append(group)
+        await release.wait()
+        return dict(enumerate(group))
+
+    send, sent = Grouping(write, max_bytes=25_000, at_once=2).send, []
+    for item, begun in zip("abcdefgh", [1, 1, 1, 2, 2, 2, 2, 2], strict=True):
+        sent.append(asyncio.create_task(send(item, 10_000, lambda _: None)))
+        for _ in range(2):  # a turn of the loop for the sender, and one for a new writer
+            await asyncio.sleep(0)
+        assert len(groups) == begun
+    release.set()
+    assert all(await asyncio.gather(*sent))
+    assert list(map("".join, groups)) == ["a", "bc", "de", "fg", "h"]
+
+
 @pytest.mark.parametrize("failure", [Unavailable("gone"), asyncio.CancelledError()])
 async def test_an_outage_or_a_close_fails_every_waiting_write_at_once(failure):
     groups = []

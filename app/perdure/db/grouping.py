@@ -14,6 +14,8 @@ Operation = Callable[[Transaction], Awaitable[Any]]
 
 # A group this small is sent in one network write, so a process can't freeze while it holds half of the group's locks.
 _MAX_BYTES = 64_000
+# With one large group, most runs would wait for the same commit, and the process and Postgres would idle in turn.
+_PIPELINED_BYTES, _PIPELINED_AT_ONCE = 20_000, 2
 _BYTES_OF_ANY_WRITE = 600
 
 
@@ -25,13 +27,16 @@ class _Waiting(NamedTuple):
 
 
 class Grouping(Generic[T]):
-    """Writes one group at a time. The items that arrive meanwhile form the next group."""
+    """Items that arrive while a group is being written form the next one. Only a full group is written beside it."""
 
-    def __init__(self, write: Callable[[list[T]], Awaitable[Mapping[int, Any]]]) -> None:
+    def __init__(
+        self, write: Callable[[list[T]], Awaitable[Mapping[int, Any]]], max_bytes: int = _MAX_BYTES, at_once: int = 1
+    ) -> None:
         """`write` commits a group, and returns a result for each item that it applied, by its place."""
-        self._write = write
+        self._write, self._max_bytes, self._at_once = write, max_bytes, at_once
         self._waiting: deque[_Waiting] = deque()
-        self._writer: asyncio.Task[None] | None = None
+        self._waiting_bytes = 0
+        self._writers: list[asyncio.Task[None]] = []
 
     async def send(self, item: T, size: int, on_applied: Callable[[Any], None]) -> bool:
         """Return False if nothing was written, so the caller should try alone. After `Unavailable`, that is unknown.
@@ -40,15 +45,19 @@ class Grouping(Generic[T]):
         """
         applied: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
         self._waiting.append(_Waiting(item, size + _BYTES_OF_ANY_WRITE, on_applied, applied))
-        if not self._writer or self._writer.done():
-            self._writer = asyncio.create_task(self._write_waiting())
+        self._waiting_bytes += self._waiting[-1].size
+        self._writers = [writer for writer in self._writers if not writer.done()]
+        if len(self._writers) < (self._at_once if self._waiting_bytes >= self._max_bytes else 1):
+            self._writers.append(asyncio.create_task(self._write_waiting()))
         return await applied
 
     def _next_group(self) -> list[_Waiting]:
         group = [self._waiting.popleft()]
         size = group[0].size
-        while self._waiting and (size := size + self._waiting[0].size) <= _MAX_BYTES:
+        while self._waiting and size + self._waiting[0].size <= self._max_bytes:
             group.append(self._waiting.popleft())
+            size += group[-1].size
+        self._waiting_bytes -= size
         return group
 
     async def _write_waiting(self) -> None:
@@ -64,6 +73,7 @@ class Grouping(Generic[T]):
                 if not waiting.applied.done():
                     waiting.applied.set_exception(Unavailable(problem))
             self._waiting.clear()
+            self._waiting_bytes = 0
 
     async def _write_group(self, group: list[_Waiting]) -> None:
         try:
@@ -100,4 +110,5 @@ def pipelined(database: Database, name: str, sql: str) -> Grouping[Sequence[Any]
         returned = await database.pipeline(name, sql, [(*values, place) for place, values in enumerate(group)])
         return {row[0]: row for row in returned}
 
-    return Grouping(write) if database.is_postgres and not database.behind_pooler else None
+    can_pipeline = database.is_postgres and not database.behind_pooler
+    return Grouping(write, _PIPELINED_BYTES, _PIPELINED_AT_ONCE) if can_pipeline else None
