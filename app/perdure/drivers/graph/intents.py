@@ -16,6 +16,7 @@ from typing import Any, NoReturn
 from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand
 from langgraph.types import Command, Interrupt
 
+from perdure.drivers.graph.shielding import shielded
 from perdure.faults import fault_point
 from perdure.policy.guards.chain import Guards
 from perdure.runs.events import NewEvent
@@ -296,7 +297,7 @@ class Intents:
 
     async def _flush(self) -> None:
         # LangGraph cancels a node when one beside it fails, and a flush that is cancelled loses the run.
-        await asyncio.shield(self._recorder.flush())
+        await shielded(self._recorder.flush())
 
     def _finish(
         self, key: str, shown: str | None, outcome: Outcome = _NOTHING, took_effect: bool | None = None

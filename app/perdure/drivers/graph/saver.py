@@ -19,6 +19,7 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from perdure.drivers.checkpoints import Checkpoints, next_version
 from perdure.drivers.graph.serializer import is_plain
+from perdure.drivers.graph.shielding import shielded
 from perdure.errors import InvalidRequest
 from perdure.steps.assembly import Engine
 
@@ -76,7 +77,7 @@ class FencedSaver(BaseCheckpointSaver[str]):
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
         if config["configurable"].get("checkpoint_ns"):
-            await asyncio.shield(self._before_subgraph())
+            await shielded(self._before_subgraph())
         # The Postgres saver puts a bare string or number into JSONB. In a dict, it goes through our serializer.
         values = checkpoint["channel_values"]
         boxes = {
