@@ -4,14 +4,19 @@ import asyncio
 import logging
 from dataclasses import replace
 
+import pytest
 from sqlalchemy import update
 
+from perdure import flow
 from perdure.db.tables.runs import approvals
 from perdure.runs import claims
 from perdure.runs.commits import Commit, RunLost
 from perdure.runs.events import NewEvent
 from perdure.runs.group_commit import GroupCommit
+from perdure.worker import execution
 from perdure.worker import worker as worker_module
+from perdure.worker.slot import Slot
+from tests.faults import hazards
 from tests.faults.forks import start_engine
 from tests.support import shop
 from tests.support.engine import OPS, results_of
@@ -76,3 +81,35 @@ async def test_a_deadline_that_cannot_be_passed_holds_up_no_other(engines, ledge
     await engine.database.transact(spoil)
     engine.database.clock.advance(7200)
     assert "nobody approved it in time" in results_of(await engine.ended(sound.id))[0]
+
+
+async def looks_up(_):
+    await flow.tool("lookup", order="A")
+
+
+async def calls_a_function(_):
+    await flow.step(hazards.ledger().record, "function")
+
+
+@pytest.mark.parametrize("workflow", [None, looks_up, calls_a_function])
+async def test_a_slow_worker_that_has_not_heard_of_a_cancel_begins_no_call(workflow, engines, ledger, monkeypatch):
+    claimed, cancelled, assemble = asyncio.Event(), asyncio.Event(), execution.assemble
+
+    async def slowly(services, claim, binding):
+        claimed.set()
+        await cancelled.wait()
+        claim.confirmed_at -= 1
+        return await assemble(services, claim, binding)
+
+    async def model(messages, tools):
+        ledger.record("model")
+
+    monkeypatch.setattr(execution, "assemble", slowly)
+    monkeypatch.setattr(Slot, "stop", lambda _: None)
+    engine = await engines.start(tools=[shop.lookup], model=model, **({"workflow": workflow} if workflow else {}))
+    run = await engine.submit()
+    await claimed.wait()
+    await engine.cancel(run.id)
+    cancelled.set()
+    await async_until(lambda: not engine.runtime.worker._slots, "the worker to let go")
+    assert ledger.entries() == []

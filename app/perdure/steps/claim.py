@@ -9,6 +9,8 @@ from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 from perdure.db.database import Database
 from perdure.db.outages import despite_outage
 from perdure.db.transaction import Transaction
+from perdure.runs import rows
+from perdure.runs.commits import RunLost
 from perdure.runs.rows import RunRow
 from perdure.tenants.cache import RECENT, TenantCache, TenantView
 
@@ -17,6 +19,7 @@ T = TypeVar("T")
 
 LONGEST_PAUSE_IN_PLACE = 5.0
 """A longer wait parks the run, and frees its slot."""
+_CONFIRMED_SECONDS = 0.5
 
 
 class Slot(Protocol):
@@ -39,6 +42,17 @@ class Claim:
         self._slot = slot
         self.draining = slot.draining if slot else asyncio.Event()
         self.check = slot.check if slot else lambda: None
+        self.confirmed_at = time.monotonic()
+        """When the database last showed that the claim holds, as each of the run's commits does."""
+
+    async def confirm(self) -> None:
+        """`check`, before a call that has no intent. A busy worker may not have heard that the run was cancelled."""
+        if self._slot and time.monotonic() - self.confirmed_at > _CONFIRMED_SECONDS:
+            stored = await self.read(rows.find, self.run.tenant, self.run.id)
+            if not (stored and stored.is_held_as(self.run)):
+                raise RunLost
+            self.confirmed_at = time.monotonic()
+        self.check()
 
     def adopt(self, work: Callable[[], Coroutine[Any, Any, None]], expected_seconds: float) -> None:
         assert self._slot, "only a run's own worker calls tools"

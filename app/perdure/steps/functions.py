@@ -19,7 +19,7 @@ async def call_function(
     """It has no intent, so one that is cut off is called again. One that failed is called again by a resume."""
     if claim.draining.is_set():
         raise Stopping(HandBack())
-    claim.check()
+    await claim.confirm()
     call.emit(started_event(call.step, call.now))
     task = log_context.start_apart(threads.call(request.function))
     try:

@@ -95,7 +95,7 @@ class ModelCaller:
 
     async def attempt(self, name: str, ask: Callable[[], Coroutine[Any, Any, ModelReply]]) -> ModelReply:
         """Make the call and account for it. Another framework's call comes in here, since it has its own client."""
-        self._claim.check()
+        await self._claim.confirm()
         fault_point("model.before_call")
         reply = await log_context.start_apart(ask())
         fault_point("model.after_call")

@@ -120,6 +120,7 @@ class Recorder:
                 self._broken = error if isinstance(error, Exception) else RunLost()
                 raise
             self.run.revision += 1
+            self._claim.confirmed_at = time.monotonic()
             if commit.is_progress:
                 self.run.crashes = 0
             self.on_durable(commit)
