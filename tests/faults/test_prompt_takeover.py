@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import psycopg
 import pytest
-from sqlalchemy import insert, select, update
+from sqlalchemy import func, insert, select, update
 
 from perdure import faults
 from perdure.db.tables.runs import runs
@@ -47,6 +47,13 @@ async def test_a_run_that_a_frozen_process_has_locked_holds_up_no_takeover(engin
         assert [(await engine.get(run.id)).status for run in (locked, free)] == ["running", "queued"]
     await takeover.sweep()
     assert (await engine.get(locked.id)).status == "queued"
+
+
+@pytest.mark.parametrize("database_url", ["postgres"], indirect=True)
+async def test_two_idle_transactions_in_a_row_hold_a_lock_for_no_longer_than_a_lease(engines):
+    engine = await start_engine(engines, work=0, lease=10)
+    timeout = select(func.current_setting("idle_in_transaction_session_timeout"))
+    assert await engine.database.transact(lambda tx: tx.scalar(timeout)) == "5s"
 
 
 @pytest.mark.parametrize(("crashes", "at_once"), [(2, 20), (3, 1)])

@@ -97,11 +97,19 @@ def make_engine(location: Location, settings: Settings, behind_pooler: bool, pri
         **options,
         **options_of_pool,
     )
-    # A frozen process must not hold its row locks for longer than its lease.
-    idle_ms = min(int(settings.lease_seconds * 1000), STATEMENT_SECONDS * 1000)
+    idle_ms = idle_milliseconds(settings)
     # The level is named because a statement after a lock must see what its holder wrote, whatever the server's default.
     begin = f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = {idle_ms}"
     return Engine(location, pool, f"{begin}; SELECT {DURABLE}", behind_pooler, primary)
+
+
+def idle_milliseconds(settings: Settings) -> int:
+    """How long a transaction may stay idle. A frozen process must lose its row locks by the end of its lease.
+
+    This is half a lease, because a second transaction of that process may get the same lock, and then idle in turn.
+    """
+    lease = settings.lease_seconds
+    return int(1000 * min(max(lease / 2, 1), lease, STATEMENT_SECONDS))
 
 
 async def connect_postgres(server: PostgresServer, statement_cache_size: int = 0) -> Any:

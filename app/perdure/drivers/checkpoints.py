@@ -34,6 +34,8 @@ _FENCE = f"""
 SELECT set_config('idle_in_transaction_session_timeout', %s, true), {engines.DURABLE}, {{inspected}} AS is_inspected
 FROM perdure_runs WHERE tenant = %s AND id = %s AND attempt = %s AND epoch = %s AND status = 'running' FOR SHARE
 """
+# With no SQLSTATE, these are psycopg's own. It raises InternalError if the server's goodbye follows a COMMIT's answer.
+_LOST_CONNECTION = ("OperationalError", "InternalError", "InterfaceError")
 _SETUP_LOCK = 0x70657264_00000002
 
 
@@ -93,7 +95,7 @@ class Checkpoints:
         with self._as_outage():
             pool: Any = (await self.saver()).conn  # type: ignore[attr-defined]
             async with pool.connection() as connection, connection.transaction():
-                idle_ms = str(int(self._database.settings.lease_seconds * 1000))
+                idle_ms = str(engines.idle_milliseconds(self._database.settings))
                 fence = _FENCE.format(inspected=self._database.epochs.current.condition)
                 found = await connection.execute(fence, (idle_ms, run.tenant, run.id, run.attempt, run.epoch))
                 if not (held := await found.fetchone()):
@@ -110,7 +112,7 @@ class Checkpoints:
         try:
             yield
         except Exception as error:
-            lost_connection = any(kind.__name__ == "OperationalError" for kind in type(error).__mro__)
+            lost_connection = any(kind.__name__ in _LOST_CONNECTION for kind in type(error).__mro__)
             if self._database.is_postgres and lost_connection and getattr(error, "sqlstate", None) is None:
                 raise Unavailable(f"The database at {self._database.location} is unavailable") from None
             if fault := engines.passing_fault(error, self._database.location):

@@ -6,9 +6,11 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
+import psycopg
 import pytest
 from langchain_core.messages import AIMessage
 from langgraph.checkpoint.base import id as checkpoint_ids
+from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
 from pydantic import BaseModel
@@ -211,6 +213,23 @@ async def test_a_stale_worker_writes_no_checkpoint(hosting):
     with pytest.raises(RunLost):
         await checkpoints.write_fenced(held, STRICT, write)
     await checkpoints.aclose()
+
+
+@pytest.mark.parametrize("database_url", ["postgres"], indirect=True)
+async def test_a_connection_that_is_ended_at_a_checkpoints_commit_does_not_fail_the_run(hosting, monkeypatch):
+    errors, put = [psycopg.InternalError("received 2 results from command 'COMMIT'")], AsyncPostgresSaver.aput
+
+    async def cut_off_once(*arguments):
+        if errors:
+            raise errors.pop()
+        return await put(*arguments)
+
+    def reply(state):
+        return {"messages": [AIMessage("Done.")]}
+
+    monkeypatch.setattr(AsyncPostgresSaver, "aput", cut_off_once)
+    run = await (await hosting(sequence(reply, state=MessagesState))).run(input="Go.")
+    assert (run.output, errors) == ("Done.", [])
 
 
 @on_sqlite
