@@ -225,6 +225,27 @@ async def test_a_worker_that_stalls_after_admitting_a_write_meets_a_gate_added_m
 
 
 @on_sqlite
+async def test_a_read_that_waits_to_confirm_its_claim_meets_a_gate_added_meanwhile(engines, monkeypatch):
+    seen, changes, enter = [], [], Invocation.__aenter__
+
+    @tool(effect="read")
+    def look() -> None:
+        """Look."""
+        seen.append(1)
+
+    async def stalled(self):
+        if not changes:
+            changes.append(await put(engine, approvals={"look": {"name": "late"}}))
+            self._claim.confirmed_at -= 1
+        return await enter(self)
+
+    monkeypatch.setattr(Invocation, "__aenter__", stalled)
+    engine = await engines.start(tools=[look])
+    run = await engine.until((await engine.submit(call("look"))).id, lambda now: now.approvals or now.ended)
+    assert (names(run), seen) == (["late"], [])
+
+
+@on_sqlite
 async def test_a_view_of_a_tenant_is_not_trusted_after_the_machine_has_slept(engines, monkeypatch):
     engine = await engines.start(work=0)
     clocks = SimpleNamespace(monotonic=lambda: 100.0, time=time.time)

@@ -3,16 +3,18 @@
 import asyncio
 import logging
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from sqlalchemy import update
 
 from perdure import flow
 from perdure.db.tables.runs import approvals
-from perdure.runs import claims
+from perdure.runs import claims, rows
 from perdure.runs.commits import Commit, RunLost
 from perdure.runs.events import NewEvent
 from perdure.runs.group_commit import GroupCommit
+from perdure.steps.claim import Claim
 from perdure.worker import execution
 from perdure.worker import worker as worker_module
 from perdure.worker.slot import Slot
@@ -113,3 +115,21 @@ async def test_a_slow_worker_that_has_not_heard_of_a_cancel_begins_no_call(workf
     cancelled.set()
     await async_until(lambda: not engine.runtime.worker._slots, "the worker to let go")
     assert ledger.entries() == []
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+async def test_calls_side_by_side_confirm_an_old_claim_with_one_read(engines, monkeypatch):
+    engine = await start_engine(engines, work=0)
+    held = await rows.find(engine.database, OPS.tenant, (await engine.submit()).id)
+    held.status, reads = "running", []
+
+    async def find(*_):
+        reads.append(await asyncio.sleep(0))
+        return held
+
+    monkeypatch.setattr(rows, "find", find)
+    slot = SimpleNamespace(draining=asyncio.Event(), check=lambda: None)
+    claim = Claim(held, engine.database, engine.runtime.tenants, slot)
+    claim.confirmed_at -= 1
+    assert all(await asyncio.gather(*(claim.confirm() for _ in range(50))))
+    assert len(reads) == 1

@@ -64,6 +64,21 @@ async def test_model_retry_says_that_nothing_happened_and_counts_as_a_retry(engi
     assert "The bank is busy" in provider.requests_for(prompt)[1].tool_results[0]
 
 
+async def test_a_second_conversation_is_asked_about_the_first_ones_idempotent_call(engines, provider):
+    paid = []
+
+    def pay(amount: int) -> None:
+        paid.append(amount)
+
+    clerk = pydantic_agent(provider, [Tool(pay, metadata={"effect": "idempotent"})])
+
+    async def workflow(text):
+        return [(await clerk.run(text)).output for _ in range(2)]
+
+    run = await (await engines.start(workflow=workflow)).run(input=provider.script(calls("pay", amount=5), "Paid."))
+    assert ([approval.kind for approval in run.approvals], paid) == (["repeated_write"], [5])
+
+
 async def test_a_write_that_raised_is_told_to_the_model_and_not_repeated_unasked(engines, provider, bank):
     engine = await engines.start(workflow=asking(pydantic_agent(provider, bank.tools())))
     run = await engine.run(input=(prompt := provider.script(*[calls("wire", amount=BROKEN)] * 2)))

@@ -27,7 +27,7 @@ class _Waiting(NamedTuple):
 
 
 class Grouping(Generic[T]):
-    """Items that arrive while a group is being written form the next one. Only a full group is written beside it."""
+    """Items that arrive while a group is being written form the next one. A full group starts one more writer."""
 
     def __init__(
         self, write: Callable[[list[T]], Awaitable[Mapping[int, Any]]], max_bytes: int = _MAX_BYTES, at_once: int = 1

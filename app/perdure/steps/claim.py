@@ -38,21 +38,29 @@ class Claim:
     def __init__(self, run: RunRow, database: Database, tenants: TenantCache, slot: Slot | None = None) -> None:
         """A job that works for an ended run has no slot."""
         self.run, self.database, self._tenants = run, database, tenants
-        self._reading_tenant = asyncio.Lock()
+        self._reading_tenant, self._confirming = asyncio.Lock(), asyncio.Lock()
         self._slot = slot
         self.draining = slot.draining if slot else asyncio.Event()
         self.check = slot.check if slot else lambda: None
         self.confirmed_at = time.monotonic()
         """When the database last showed that the claim holds, as each of the run's commits does."""
 
-    async def confirm(self) -> None:
-        """`check`, before a call that has no intent. A busy worker may not have heard that the run was cancelled."""
-        if self._slot and time.monotonic() - self.confirmed_at > _CONFIRMED_SECONDS:
-            stored = await self.read(rows.find, self.run.tenant, self.run.id)
-            if not (stored and stored.is_held_as(self.run)):
-                raise RunLost
-            self.confirmed_at = time.monotonic()
+    async def confirm(self) -> bool:
+        """`check`, before a call that has no intent. A busy worker may not have heard that the run was cancelled.
+
+        Return whether it had to wait. Calls that run side by side share one read, and go on in their order.
+        """
+        recently = time.monotonic() - _CONFIRMED_SECONDS
+        if waits := self._slot is not None and self.confirmed_at < recently:
+            async with self._confirming:
+                if self.confirmed_at < recently:
+                    asked_at = time.monotonic()
+                    stored = await self.read(rows.find, self.run.tenant, self.run.id)
+                    if not (stored and stored.is_held_as(self.run)):
+                        raise RunLost
+                    self.confirmed_at = asked_at
         self.check()
+        return waits
 
     def adopt(self, work: Callable[[], Coroutine[Any, Any, None]], expected_seconds: float) -> None:
         assert self._slot, "only a run's own worker calls tools"

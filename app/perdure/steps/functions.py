@@ -17,9 +17,9 @@ async def call_function(
     claim: Claim, timeout: float, quoted: Callable[[str], str], call: Call, request: FunctionCall
 ) -> None:
     """It has no intent, so one that is cut off is called again. One that failed is called again by a resume."""
+    await claim.confirm()
     if claim.draining.is_set():
         raise Stopping(HandBack())
-    await claim.confirm()
     call.emit(started_event(call.step, call.now))
     task = log_context.start_apart(threads.call(request.function))
     try:

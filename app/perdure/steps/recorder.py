@@ -113,6 +113,7 @@ class Recorder:
             if not (commit.steps or commit.events or commit.writes):
                 self._next = commit
                 return
+            sent_at = time.monotonic()
             try:
                 await self._claim.persist(lambda: self._write(commit))
             except BaseException as error:
@@ -120,7 +121,7 @@ class Recorder:
                 self._broken = error if isinstance(error, Exception) else RunLost()
                 raise
             self.run.revision += 1
-            self._claim.confirmed_at = time.monotonic()
+            self._claim.confirmed_at = sent_at
             if commit.is_progress:
                 self.run.crashes = 0
             self.on_durable(commit)

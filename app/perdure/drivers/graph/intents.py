@@ -151,6 +151,7 @@ class Intents:
     async def run(self, visit: Visit, work: Callable[[], Awaitable[Any]]) -> Any:
         self._claim.check()
         if not self.is_write(visit):
+            await self._claim.confirm()
             is_audited = self._audits_writes and not self.has_flow(visit) and self.effect_of(visit) == "idempotent"
             return await (self._run_audited(visit, work) if is_audited else work())
         await self._begin(visit)

@@ -103,8 +103,8 @@ class Invocation:
         self._follows_lost_attempt = call.tool.schema.effect == "idempotent" and call.step.intent is not None
 
     async def __aenter__(self) -> Self:
-        if not self._has_effect:
-            await self._claim.confirm()
+        if not self._has_effect and await self._claim.confirm() and await self._is_outdated(self._call):
+            raise Outdated
         call, before = self._call, self._call.step
         call.emit(started_event(before, call.now))
         effect, tries = call.tool.schema.effect, before.tries + 1

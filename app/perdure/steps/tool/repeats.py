@@ -8,7 +8,6 @@ from collections.abc import Iterator, Mapping
 
 from perdure.records import Approval
 from perdure.runs import writes
-from perdure.runs.step_types import CallStep
 from perdure.runs.writes import WHAT_CAME_OF_IT, EarlierWrite, state_of
 from perdure.steps.claim import Claim
 from perdure.steps.recorder import Recorder
@@ -128,9 +127,9 @@ class Repeats:
 
     def _is_meant_anew(self, call: GuardedCall, earlier_seq: int) -> bool:
         """A model that has read an idempotent call's result, and asks again, is not trying to make up for a failure."""
-        steps = self._recorder.steps
-        if not isinstance(earlier := steps.get(earlier_seq), CallStep) or earlier.is_error:
+        earlier, turn = self._recorder.call(earlier_seq), call.request.turn
+        # Only the agent loop has one conversation. Another framework's run may have several, and its code calls too.
+        has_read_it = call.request.branch is None and turn is not None and turn > earlier_seq
+        if not (earlier and has_read_it) or earlier.is_error:
             return False
-        if not (state_of(earlier) == "yes" and earlier.effect == call.tool.schema.effect == "idempotent"):
-            return False
-        return any(seq in steps and steps[seq].kind == "model" for seq in range(earlier_seq + 1, call.seq))
+        return state_of(earlier) == "yes" and earlier.effect == call.tool.schema.effect == "idempotent"
