@@ -101,6 +101,27 @@ async def test_a_lagging_replica_takes_over_from_a_primary_that_still_takes_writ
             await engine.get(paid.id)
 
 
+async def test_a_write_in_flight_whose_intent_survives_is_recorded_without_waiting_for_its_timeout(primary, replica):
+    began, may_end = [], asyncio.Event()
+
+    @tool(timeout=3600)
+    async def ship() -> str:
+        """Ship."""
+        began.append(True)
+        await may_end.wait()
+        return "shipped"
+
+    async with engine_on(url_of(replica, primary), tools=[ship]) as engine:
+        run = await engine.submit(call("ship"))
+        await async_until(lambda: began, "the write to begin")
+        replica.fall_behind()
+        replica.promote()
+        await async_until(lambda: engine.database.epochs.current.loss, "the promotion to be noticed")
+        await async_until(lambda: not engine.runtime.worker._slots, "the worker to stop the run")
+        may_end.set()
+        assert (results_of(await engine.ended(run.id)), began) == (["shipped"], [True])
+
+
 @pytest.mark.parametrize("is_declared", [True, False])
 @pytest.mark.slow
 async def test_nobody_is_asked_after_a_synchronous_failover_that_was_declared(primary, replica, bank, is_declared):

@@ -72,7 +72,8 @@ async def record_late_result(
         if step.finished and held.epoch < tx.epoch.last_loss and not (stored and stored.finished):
             log.warning("Run %s called %s, and the database has since lost that call's intent", run.id, step.name)
         return True
-    if run.status == "running" and not run.is_held_as(held):
+    # The intent has survived, so its claim has too, even if a loss has since moved the run into a new epoch.
+    if run.status == "running" and run.attempt != held.attempt:
         return False
     pending = await approvals.open_in(tx, run.tenant, [run.root_id], as_recorded=True)
     asked = [approval for approval in pending if (approval.run_id, approval.step) == (run.id, step.seq)]
