@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from functools import cached_property
 from itertools import pairwise
 
+from perdure.runs.recovery import MAX_CRASHES
 from tests.chaos import audit_failovers, audit_features, audit_waits, audit_workflows
 from tests.chaos.effects import (
     CHARGE_SECONDS,
@@ -71,7 +72,7 @@ class Audit:
 
     def untrue_statuses(self):
         for label, told in self.evidence.endings.items():
-            if told["status"] not in told["expected"]:
+            if told["status"] not in told["expected"] and not self._met_too_many_crashes(label):
                 yield f"{label} ended {told['status']}: {self.labelled.get(label, {}).get('error')}"
         for run in self.evidence.runs:
             journal = self.journals[run["id"]]
@@ -81,6 +82,14 @@ class Audit:
             for step in journal:
                 if step["kind"] == "tool" and not self._is_true(step):
                     yield f"{run['label']} step {step['seq']}: nothing bears out the result {step['data']['result']!r}"
+
+    def _met_too_many_crashes(self, label):
+        """Faults that follow each other closely can take one worker after another from the same run."""
+        run = self.labelled.get(label, {})
+        if (run.get("error") or {}).get("code") != "too_many_crashes":
+            return False
+        own = (event for event in self.evidence.events if event["root_id"] == run["root_id"])
+        return sum(event["type"] == "run.taken_over" for event in own) >= MAX_CRASHES - 1
 
     def decisions_lost(self):
         for vote in self.evidence.votes:
@@ -118,10 +127,12 @@ class Audit:
                     yield f"{ref}: pid {entry['pid']} made execution {repeats + 1}, with {len(allowed)} repeats allowed"
 
     def lost_answers_taken_for_failures(self):
-        lost = {entry["ref"] for entry in self.evidence.ledger if entry["phase"] == "lost"}
+        """An earlier step with the same ref may truly have failed, as a compensation that is tried again can."""
+        lost = {entry["ref"]: entry["at"] for entry in reversed(self.evidence.ledger) if entry["phase"] == "lost"}
         for journal in self.journals.values():
             for step in journal:
-                if (ref := ref_in(step["data"].get("arguments", {}))) in lost and step["data"].get("is_error"):
+                ref = ref_in(step["data"].get("arguments", {}))
+                if ref in lost and step["data"].get("is_error") and lost[ref] <= step["finished_at"] + CLOCK_SLACK:
                     yield f"{ref} took effect and lost its answer, and the model was told {step['data']['result']!r}"
 
     def models_repeats_unasked(self):

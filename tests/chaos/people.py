@@ -242,7 +242,10 @@ class People:
 
     async def _look_into(self, approval):
         """The operator says what the ledger says, once no living process has the request on its way."""
-        entries = self._ledger.about(ref_in(approval["arguments"]))
+        if not (ref := ref_in(approval["arguments"])):  # after a loss, even a node that only asks is in doubt
+            await self._vote_together(approval, [{"decision": "approve"}])
+            return
+        entries = self._ledger.about(ref)
         over = {entry["receipt"] for entry in entries if entry["phase"] == "gave_up"}
         starts = [entry for entry in entries if entry["phase"] == "start" and entry["receipt"] not in over]
         if effects := [entry for entry in entries if entry["phase"] == "effect"]:

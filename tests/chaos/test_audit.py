@@ -37,6 +37,11 @@ def _lose_the_answer_and_fail(record):
     record.steps[1]["data"].update(is_error=True)
 
 
+def _blame_crashes_that_never_happened(record):
+    record.endings["b"].update(status="failed")
+    next(run for run in record.runs if run["label"] == "b").update(error={"code": "too_many_crashes"})
+
+
 def _go_on_after_thawing(record):
     record.outages.append({"how": "frozen", "pid": PID + 1, "at": 2, "until": 40})
     record.execute(at=40, pid=PID + 1)
@@ -50,6 +55,7 @@ VIOLATIONS = [
     ("Runs duplicated", "refund", lambda r: r.runs.append(r.runs[1] | {"id": "twin"})),
     ("Runs stuck", "refund", lambda r: r.runs[1].update(status="waiting")),
     ("Untrue statuses and results", "refund", lambda r: r.endings["b"].update(status="failed")),
+    ("Untrue statuses and results", "refund", _blame_crashes_that_never_happened),
     ("Untrue statuses and results", "refund", lambda r: r.steps.pop(1)),
     ("Untrue statuses and results", "refund", lambda r: r.ledger.remove(r.entry("refund", phase="effect"))),
     ("Untrue statuses and results", "refund", lambda r: r.steps[1]["data"].update(is_error=True, approval_id="gate")),
