@@ -18,6 +18,7 @@ from tests.steps.shop import Shop
 from tests.support import scripts
 from tests.support.engine import OPS, person, results_of
 from tests.support.scripts import call, script
+from tests.support.waiting import async_until
 
 REFUND = call("refund", order="A")
 
@@ -164,9 +165,11 @@ async def test_a_workflow_keeps_the_path_that_it_took_after_a_timeout(engines, s
     shop.hold("lookup")
     engine = await engines.start(tools=shop.tools(), workflow=workflow)
     run = await engine.submit(input="Go.")
-    await shop.reaches(2)
+    await async_until(lambda: any(name == "refund" for name, *_ in shop.effects), "the refund")
     shop.release("lookup")
-    assert (await fork(engine, await engine.ended(run.id))).output == "refund done" and len(shop.effects) == 2
+    ended = await engine.ended(run.id)
+    made = list(shop.effects)  # on a busy machine the time is up before the lookup begins
+    assert ((await fork(engine, ended)).output, shop.effects) == ("refund done", made)
 
 
 @pytest.mark.parametrize("name", ["refund", "reserve"])

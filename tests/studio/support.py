@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 import yaml
+from playwright.sync_api import expect
 
 from perdure.db.database import Database
 from perdure.memory import store as memories
@@ -132,6 +133,12 @@ class Tenant:
 
 def button(within, name):
     return within.get_by_role("button", name=name, exact=True)
+
+
+def press(control):
+    """Unlike a click, Playwright's key press does not wait for a control that has only just appeared to settle."""
+    expect(control).to_be_enabled()
+    control.press("Enter")
 
 
 def go(page, name):

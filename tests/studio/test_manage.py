@@ -2,7 +2,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-from tests.studio.support import assert_usable, button, go
+from tests.studio.support import assert_usable, button, go, press
 
 
 def test_each_section(page, tenant, visit):
@@ -88,7 +88,7 @@ def test_a_second_click_or_enter_gives_no_second_verdict(page, tenant, visit):
     page.mouse.down(click_count=2)
     page.mouse.up(click_count=2)
 
-    button(two, "Accept").press("Enter")
+    press(button(two, "Accept"))
     expect(button(two, "Withdraw")).to_be_enabled()
     page.keyboard.press("Enter")
     expect(two).to_be_focused()

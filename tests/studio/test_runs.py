@@ -4,7 +4,7 @@ from datetime import datetime
 import pytest
 from playwright.sync_api import expect
 
-from tests.studio.support import assert_fits, assert_usable, button
+from tests.studio.support import assert_fits, assert_usable, button, press
 from tests.support.scripts import call, calls, fail, say, script
 from tests.support.waiting import until
 
@@ -156,10 +156,10 @@ def test_a_fork_whose_answer_was_lost_is_not_started_twice(page, tenant, visit):
     run = tenant.api.ended(tenant.play(say("Done")))
     page.tolerated.append("ERR_FAILED")
     visit(f"#/runs/{run['id']}")
-    button(page, "Fork…").press("Enter")
+    press(button(page, "Fork…"))
     page.route("**/fork", lambda route: (route.fetch(), route.abort()), times=1)
     expect(button(page, "Start the fork")).to_be_enabled()
-    button(page, "Start the fork").press("Enter")
+    press(button(page, "Start the fork"))
     expect(page.get_by_role("dialog").get_by_role("alert")).not_to_be_empty()
     button(page, "Start the fork").dblclick()
     expect(page.locator(".notices")).to_contain_text("This is a fork")
@@ -260,7 +260,7 @@ def test_by_keyboard_a_batch_asks_again_if_more_runs_have_come_to_match(page, te
     (resumed, _), (waiting, _) = (tenant.asks("refund", order=order, amount=1) for order in "AB")
     tenant.api.cancel(resumed)
     visit("#/runs?agent=clerk")
-    button(page, "Cancel all…").press("Enter")
+    press(button(page, "Cancel all…"))
     expect(button(page, "Close")).to_be_focused()
     page.keyboard.press("Tab")
     expect(button(page, "Cancel 1 run")).to_be_focused()
