@@ -22,6 +22,9 @@ from tests.chaos.losses import is_asynchronous, sessions_set_back, without
 from tests.chaos.scenarios import BUILTINS, FRAMEWORKS, GRAPH, WORKFLOW
 from tests.support.client import ENDED
 
+_NUDGE = "\n\n[Your last "
+"""After several failed calls, the agent loop adds advice to the last result that it shows the model."""
+
 
 class Audit:
     def __init__(self, evidence):
@@ -115,7 +118,8 @@ class Audit:
                 # A framework's calls take their places in the journal in the order in which they begin.
                 is_in_any_order = self.labelled.get(entry["label"], {}).get("agent") in FRAMEWORKS
                 ordered = sorted if is_in_any_order else list
-                if ordered(journal[: len(entry["saw"])]) != ordered(entry["saw"]):
+                saw = [text and text.partition(_NUDGE)[0] for text in entry["saw"]]
+                if ordered(journal[: len(saw)]) != ordered(saw):
                     yield f"{entry['label']}: the model was shown {entry['saw']}, but the journal has {journal}"
 
     def writes_repeated(self):

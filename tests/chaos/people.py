@@ -10,6 +10,7 @@ from functools import partial
 from tests.chaos.api import Refused
 from tests.chaos.effects import CORRECTED, NODE_WRITE, PAYMENT, QUORUMS, fork_label, ref_in
 from tests.chaos.evidence import rollback_label
+from tests.chaos.losses import is_asynchronous
 from tests.chaos.scenarios import SIGNAL, Plan
 from tests.support.client import ENDED
 
@@ -110,6 +111,8 @@ class People:
         if plan.cancel:
             await asyncio.sleep(self._rng.uniform(0, 1.2))
             run = (await self._api.send("POST", f"/v1/runs/{run_id}/cancel")).body
+            if run["status"] not in ENDED and is_asynchronous(self._evidence):  # a failover lost it just now
+                run = (await self._api.send("POST", f"/v1/runs/{run_id}/cancel")).body
             if run["status"] not in ENDED:
                 raise Refused(f"{run_id} is {run['status']} after a cancel")
         await self._attend(run_id, plan, run)
