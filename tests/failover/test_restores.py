@@ -4,8 +4,9 @@ import asyncio
 import filecmp
 import os
 import shutil
+import sqlite3
 import sys
-from contextlib import aclosing
+from contextlib import aclosing, closing
 from datetime import timedelta
 from functools import partial
 
@@ -256,15 +257,21 @@ async def test_an_sqlite_file_that_is_copied_back_into_its_place_is_noticed(sqli
     folder, backup = tmp_path / "data", tmp_path / "backup"
     engines = Engines(copy_sqlite(sqlite_url, folder))
 
+    async def close():
+        """Connections that close together can leave the log behind, and it would bring the latest commits back."""
+        await engines.aclose()
+        with closing(sqlite3.connect(folder / "perdure.db")) as connection:
+            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
     async def approved():
         try:
             return await approve(await engines.start(**spec), parked)
         finally:
-            await engines.aclose()
+            await close()
 
     spec = {"tools": bank.tools(), "approvals": {"pay": True}}
     parked = await (await engines.start(**spec)).run(PAY)
-    await engines.aclose()
+    await close()
     shutil.copytree(folder, backup)
     assert (await approved()).status == "completed"
     restore(backup, folder)
